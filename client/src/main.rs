@@ -1,0 +1,2 @@
+//! Regenerates LLVM's FileCheck lines, from a cache.
+fn main() {}

@@ -1,0 +1,1 @@
+//! Turns a test's text and its tools' output into new check lines.

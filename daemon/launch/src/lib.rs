@@ -1,0 +1,1 @@
+//! Starts tool processes quickly, within limits, and confined when asked.

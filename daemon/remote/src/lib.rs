@@ -1,0 +1,1 @@
+//! The Remote Execution API: cache server, cache client and execution client.

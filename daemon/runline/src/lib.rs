@@ -1,0 +1,1 @@
+//! Turns lit directives and RUN lines into pipelines.

@@ -1,0 +1,1 @@
+//! The daemon that plans, runs, caches and writes.

@@ -1,0 +1,1 @@
+//! The size-capped store of cached results.

@@ -1,0 +1,1 @@
+//! The store's format version and its ordered upgrade steps.
