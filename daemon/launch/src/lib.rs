@@ -1,1 +1,47 @@
 //! Starts tool processes quickly, within limits, and confined when asked.
+
+mod cancel;
+mod portable;
+mod run;
+mod supervise;
+
+use std::io;
+use std::path::Path;
+
+pub use cancel::Cancel;
+use portable as platform;
+pub use run::{End, Finished, Limits, Program, Run};
+
+/// Runs tools, each in a fresh process. One launcher serves any number of threads.
+#[derive(Default)]
+pub struct Launcher(platform::Launcher);
+
+impl Launcher {
+    /// A launcher with no process started yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Runs a tool to its end. An error means that it could not be started or watched.
+    pub fn run(&self, run: &Run, cancel: &Cancel) -> io::Result<Finished> {
+        if cancel.is_cancelled() {
+            return Ok(Finished::without_output(End::Cancelled));
+        }
+        self.0.run(run, cancel)
+    }
+
+    /// One line for each tool seen: how it is started, and why.
+    pub fn describe(&self) -> Vec<String> {
+        self.0.describe()
+    }
+
+    /// Ends the fork servers of a tool that is being relinked, once their runs have finished.
+    pub fn retire(&self, executable: &Path) {
+        self.0.retire(executable);
+    }
+}
+
+/// Whether this system can confine a run, and if not, why.
+pub fn confinement_support() -> Result<(), String> {
+    platform::confinement_support()
+}

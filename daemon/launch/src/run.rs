@@ -1,0 +1,90 @@
+//! What to run, and what came of it.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+/// A tool on disk.
+#[derive(Clone, Debug)]
+pub struct Program {
+    /// The absolute path of the file to execute.
+    pub executable: PathBuf,
+    /// The content hash of the executable and its libraries.
+    pub identity: [u8; 32],
+    /// The loader and every shared library. A confined run can load no others.
+    pub libraries: Vec<PathBuf>,
+    /// Whether a fork server may be used.
+    pub forkable: bool,
+}
+
+/// One run of a tool.
+#[derive(Clone, Copy)]
+pub struct Run<'a> {
+    /// The tool.
+    pub program: &'a Program,
+    /// The arguments, starting with the tool's name.
+    pub argv: &'a [OsString],
+    /// The whole environment.
+    pub env: &'a [(OsString, OsString)],
+    /// The private folder: the only place where a confined run can write.
+    pub folder: &'a Path,
+    /// The working folder.
+    pub cwd: &'a Path,
+    /// What the tool reads from its standard input, which is a pipe.
+    pub stdin: &'a [u8],
+    /// Sends standard error down the same pipe as standard output, like `2>&1`.
+    pub merge_stderr: bool,
+    /// Gives the tool only the CPU and disk time that nothing else wants.
+    pub idle_priority: bool,
+    /// Confines the run, and lists the extra files and folders it may read.
+    pub confine: Option<&'a [PathBuf]>,
+    /// When to give up on the run.
+    pub limits: Limits,
+}
+
+/// A run that passes one of these is killed.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// Wall time.
+    pub time: Duration,
+    /// Standard output and standard error together.
+    pub output_bytes: usize,
+    /// Resident memory. A run that passes it ends as `Signalled(SIGKILL)`.
+    pub memory_bytes: Option<u64>,
+}
+
+/// The result of a run.
+#[derive(Debug)]
+pub struct Finished {
+    /// How it ended.
+    pub end: End,
+    /// What it wrote to standard output.
+    pub stdout: Vec<u8>,
+    /// What it wrote to standard error.
+    pub stderr: Vec<u8>,
+    /// User and system time.
+    pub cpu: Duration,
+    /// Confinement denied something, so a free run might give another result.
+    pub disturbed: bool,
+}
+
+impl Finished {
+    pub(crate) fn without_output(end: End) -> Self {
+        Self { end, stdout: Vec::new(), stderr: Vec::new(), cpu: Duration::ZERO, disturbed: false }
+    }
+}
+
+/// How a run ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum End {
+    /// By itself, with this status.
+    Exited(i32),
+    /// By this signal.
+    Signalled(i32),
+    /// Killed at the time limit.
+    TimedOut,
+    /// Killed at the output limit.
+    Flooded,
+    /// Killed by [`Cancel::cancel`](crate::Cancel::cancel).
+    Cancelled,
+}

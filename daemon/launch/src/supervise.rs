@@ -1,0 +1,239 @@
+//! Feeds a started process, collects its output and holds it to its limits.
+
+use std::io::{self, ErrorKind, PipeReader, PipeWriter, Write};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::time::{Duration, Instant};
+
+use rustix::buffer::spare_capacity;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
+use rustix::process::Pid;
+
+use crate::{Cancel, End, Finished, Run};
+
+const MEMORY_CHECK_INTERVAL: Duration = Duration::from_millis(100);
+const READ_BYTES: usize = 64 << 10;
+
+/// A started tool. Dropping it kills its process group.
+pub(crate) trait Process {
+    /// Readable once the process has ended.
+    fn exit_event(&self) -> BorrowedFd<'_>;
+
+    /// Kills the process group if it is still there, and says how its leader ended.
+    fn finish(&mut self) -> io::Result<Exit>;
+
+    /// Readable while the process waits for [`answer`](Self::answer).
+    fn question_event(&self) -> Option<BorrowedFd<'_>> {
+        None
+    }
+
+    /// Decides on a system call that confinement has held.
+    fn answer(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+
+    /// The memory in use, where the platform can tell.
+    fn resident_bytes(&self) -> Option<u64> {
+        None
+    }
+}
+
+/// What the kernel reports of an ended process.
+pub(crate) struct Exit {
+    pub end: End,
+    pub cpu: Duration,
+}
+
+impl Exit {
+    pub fn new(wait_status: i32, cpu: Duration) -> Self {
+        let end = if libc::WIFEXITED(wait_status) {
+            End::Exited(libc::WEXITSTATUS(wait_status))
+        } else {
+            End::Signalled(libc::WTERMSIG(wait_status))
+        };
+        Self { end, cpu }
+    }
+
+    /// Waits for a child of this process, and reaps it.
+    #[expect(unsafe_code, reason = "only wait4 gives the CPU time of one child")]
+    pub fn reap(pid: Pid) -> io::Result<Self> {
+        let mut status = 0;
+        // SAFETY: `rusage` holds only integers, for which zero is valid.
+        let mut usage: libc::rusage = unsafe { std::mem::zeroed() };
+        // SAFETY: both pointers are to live locals of the right types.
+        while unsafe { libc::wait4(pid.as_raw_pid(), &mut status, 0, &mut usage) } < 0 {
+            let error = io::Error::last_os_error();
+            if error.kind() != ErrorKind::Interrupted {
+                return Err(error);
+            }
+        }
+        let duration = |time: libc::timeval| {
+            Duration::from_secs(time.tv_sec as u64) + Duration::from_micros(time.tv_usec as u64)
+        };
+        Ok(Self::new(status, duration(usage.ru_utime) + duration(usage.ru_stime)))
+    }
+}
+
+/// Our ends of a tool's standard streams.
+pub(crate) struct Streams<'a> {
+    stdin: Option<PipeWriter>,
+    unsent: &'a [u8],
+    outputs: [Output; 2],
+}
+
+struct Output {
+    pipe: Option<PipeReader>,
+    bytes: Vec<u8>,
+}
+
+impl<'a> Streams<'a> {
+    /// Opens the pipes of a run. Also returns the tool's ends: input, output and error.
+    pub fn open(run: &Run<'a>) -> io::Result<(Self, [OwnedFd; 3])> {
+        let (tool_stdin, stdin) = io::pipe()?;
+        let (stdout, tool_stdout) = io::pipe()?;
+        let (stderr, tool_stderr) = if run.merge_stderr {
+            (None, tool_stdout.try_clone()?)
+        } else {
+            io::pipe().map(|(ours, theirs)| (Some(ours), theirs))?
+        };
+        rustix::io::ioctl_fionbio(&stdin, true)?;
+        let outputs = [Some(stdout), stderr].map(|pipe| Output { pipe, bytes: Vec::new() });
+        let mut streams = Self { stdin: Some(stdin), unsent: run.stdin, outputs };
+        streams.feed()?;
+        Ok((streams, [tool_stdin.into(), tool_stdout.into(), tool_stderr.into()]))
+    }
+
+    fn feed(&mut self) -> io::Result<()> {
+        let Some(pipe) = &mut self.stdin else { return Ok(()) };
+        match pipe.write(self.unsent) {
+            Ok(sent) => self.unsent = &self.unsent[sent..],
+            Err(error) => match error.kind() {
+                ErrorKind::BrokenPipe => self.unsent = &[],
+                ErrorKind::WouldBlock | ErrorKind::Interrupted => {}
+                _ => return Err(error),
+            },
+        }
+        if self.unsent.is_empty() {
+            self.stdin = None;
+        }
+        Ok(())
+    }
+}
+
+impl Output {
+    fn event(&self) -> Option<BorrowedFd<'_>> {
+        self.pipe.as_ref().map(AsFd::as_fd)
+    }
+
+    fn collect(&mut self) -> io::Result<()> {
+        let Some(pipe) = &self.pipe else { return Ok(()) };
+        self.bytes.reserve(READ_BYTES);
+        match rustix::io::read(pipe, spare_capacity(&mut self.bytes)) {
+            Ok(0) => self.pipe = None,
+            Ok(_) | Err(Errno::INTR) => {}
+            Err(error) => return Err(error.into()),
+        }
+        Ok(())
+    }
+}
+
+/// A finished run, and whether it was we who ended it.
+pub(crate) struct Outcome {
+    pub finished: Finished,
+    #[allow(dead_code)]
+    pub stopped: bool,
+}
+
+/// Waits until the process has ended and its output is closed, or until it must be stopped.
+pub(crate) fn supervise(
+    process: &mut impl Process,
+    mut streams: Streams,
+    run: &Run,
+    cancel: &Cancel,
+) -> io::Result<Outcome> {
+    let stop = pump(process, &mut streams, run, cancel)?;
+    let Exit { end, cpu } = process.finish()?;
+    let [stdout, stderr] = streams.outputs.map(|Output { mut bytes, .. }| {
+        bytes.truncate(run.limits.output_bytes);
+        bytes.shrink_to_fit();
+        bytes
+    });
+    let finished = Finished { end: stop.unwrap_or(end), stdout, stderr, cpu, disturbed: false };
+    Ok(Outcome { finished, stopped: stop.is_some() })
+}
+
+/// Moves bytes until the run is over. Returns the reason if it has to be stopped.
+fn pump(
+    process: &mut impl Process,
+    streams: &mut Streams,
+    run: &Run,
+    cancel: &Cancel,
+) -> io::Result<Option<End>> {
+    let started = Instant::now();
+    let mut next_memory_check = MEMORY_CHECK_INTERVAL;
+    let mut running = true;
+    while running || streams.outputs.iter().any(|output| output.pipe.is_some()) {
+        let elapsed = started.elapsed();
+        let mut wake_at = run.limits.time;
+        if elapsed >= wake_at {
+            return Ok(Some(End::TimedOut));
+        }
+        // Sampled, because a limit on address space would break sanitizer builds.
+        if let Some(limit) = run.limits.memory_bytes {
+            if elapsed >= next_memory_check {
+                if process.resident_bytes().is_some_and(|bytes| bytes > limit) {
+                    return Ok(Some(End::Signalled(libc::SIGKILL)));
+                }
+                next_memory_check = elapsed + MEMORY_CHECK_INTERVAL;
+            }
+            wake_at = wake_at.min(next_memory_check);
+        }
+
+        let [cancelled, exited, asked, hungry, wrote @ ..] = wait(
+            [
+                (Some(cancel.event()), PollFlags::IN),
+                (running.then(|| process.exit_event()), PollFlags::IN),
+                (process.question_event().filter(|_| running), PollFlags::IN),
+                (streams.stdin.as_ref().map(AsFd::as_fd), PollFlags::OUT),
+                (streams.outputs[0].event(), PollFlags::IN),
+                (streams.outputs[1].event(), PollFlags::IN),
+            ],
+            wake_at - elapsed,
+        )?;
+        if cancelled {
+            return Ok(Some(End::Cancelled));
+        }
+        running &= !exited;
+        if asked {
+            process.answer()?;
+        }
+        if hungry {
+            streams.feed()?;
+        }
+        for (output, _) in streams.outputs.iter_mut().zip(wrote).filter(|(_, wrote)| *wrote) {
+            output.collect()?;
+        }
+        let collected: usize = streams.outputs.iter().map(|output| output.bytes.len()).sum();
+        if collected > run.limits.output_bytes {
+            return Ok(Some(End::Flooded));
+        }
+    }
+    Ok(None)
+}
+
+/// Says which descriptors are ready or closed. None is after a time-out or a signal.
+pub(crate) fn wait<const N: usize>(
+    events: [(Option<BorrowedFd>, PollFlags); N],
+    timeout: Duration,
+) -> io::Result<[bool; N]> {
+    let mut polled: Vec<_> = events
+        .iter()
+        .filter_map(|&(fd, flags)| Some(PollFd::from_borrowed_fd(fd?, flags)))
+        .collect();
+    match poll(&mut polled, Timespec::try_from(timeout).ok().as_ref()) {
+        Ok(_) | Err(Errno::INTR) => {}
+        Err(error) => return Err(error.into()),
+    }
+    let mut ready = polled.iter().map(|fd| !fd.revents().is_empty());
+    Ok(events.map(|(fd, _)| fd.is_some() && ready.next() == Some(true)))
+}
