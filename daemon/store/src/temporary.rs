@@ -1,0 +1,51 @@
+//! A bounded store in memory, for records that the disk cannot take.
+
+use std::collections::HashMap;
+use std::mem;
+use std::sync::Arc;
+
+use crate::record::Key;
+
+const HALF_BYTES: usize = 16 << 20;
+const OVERHEAD_PER_ENTRY: usize = 200;
+
+/// Two halves: when the newer is full, the older is dropped.
+#[derive(Default)]
+pub struct Temporary {
+    newer: HashMap<Key, Arc<[u8]>>,
+    older: HashMap<Key, Arc<[u8]>>,
+    newer_bytes: usize,
+}
+
+impl Temporary {
+    /// The record of `key`.
+    pub fn get(&self, key: &Key) -> Option<Arc<[u8]>> {
+        self.newer.get(key).or_else(|| self.older.get(key)).cloned()
+    }
+
+    /// Keeps `record`, if it fits in a half.
+    pub fn put(&mut self, key: Key, record: Vec<u8>) {
+        self.remove(&key);
+        let cost = record.len() + OVERHEAD_PER_ENTRY;
+        if cost > HALF_BYTES {
+            return;
+        }
+        if self.newer_bytes + cost > HALF_BYTES {
+            self.older = mem::take(&mut self.newer);
+            self.newer_bytes = 0;
+        }
+        self.newer_bytes += cost;
+        self.newer.insert(key, record.into());
+    }
+
+    /// Forgets `key`.
+    pub fn remove(&mut self, key: &Key) {
+        self.newer.remove(key);
+        self.older.remove(key);
+    }
+
+    /// The number of keys.
+    pub fn entries(&self) -> u64 {
+        (self.newer.len() + self.older.len()) as u64
+    }
+}
