@@ -1,1 +1,35 @@
-//! Turns a test's text and its tools' output into new check lines.
+//! Turns a test's text and its tools' output into the check lines that LLVM's
+//! `update_*_test_checks.py` scripts would write. Nothing here does I/O.
+//!
+//! [`Source::parse`] cleans a test, [`plan`] says which commands to run, and [`Plan::render`]
+//! makes the new text from their output, with the guard's findings.
+
+#![allow(dead_code)] // Parts that only the IR, MC and MCA generators need.
+
+mod diagnostic;
+mod directive;
+mod draft;
+mod generators;
+mod guard;
+mod header;
+pub mod limits;
+mod options;
+mod outline;
+mod output;
+mod plan;
+mod prefixes;
+mod rewrite;
+mod run_line;
+mod source;
+mod strip;
+mod table;
+mod text;
+
+pub use diagnostic::{Diagnostic, Severity, Stop};
+pub use generators::generator_names;
+pub use header::has_generated_header;
+pub use options::{Arity, Flag, flags};
+pub use plan::{Change, Plan, Rendered, Request, plan};
+pub use run_line::{GeneratingLine, RunLine, Stdin};
+pub use source::Source;
+pub use strip::{Stripped, strip_comments};

@@ -1,0 +1,83 @@
+//! FileCheck directives, as the scripts recognise them.
+
+use crate::text::{Scan, is_space, is_word};
+
+/// The suffix of a directive.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Plain,
+    Next,
+    Label,
+    Same,
+    Empty,
+    Not,
+    Dag,
+}
+
+impl Kind {
+    pub fn suffix(self) -> &'static str {
+        match self {
+            Self::Plain => "",
+            Self::Next => "-NEXT",
+            Self::Label => "-LABEL",
+            Self::Same => "-SAME",
+            Self::Empty => "-EMPTY",
+            Self::Not => "-NOT",
+            Self::Dag => "-DAG",
+        }
+    }
+
+    /// Splits `CHECK-NEXT` into its prefix and kind.
+    #[inline]
+    pub fn split(name: &[u8]) -> (&[u8], Self) {
+        [Self::Next, Self::Label, Self::Same, Self::Empty, Self::Not, Self::Dag]
+            .into_iter()
+            .find_map(|kind| Some((name.strip_suffix(kind.suffix().as_bytes())?, kind)))
+            .unwrap_or((name, Self::Plain))
+    }
+}
+
+/// A whole-line comment of the form `PREFIX-KIND: pattern`. Any comment with a colon has that
+/// form, so it is a check only if some RUN line uses the prefix.
+#[derive(Clone, Copy, Debug)]
+pub struct Directive<'a> {
+    pub prefix: &'a [u8],
+    pub kind: Kind,
+    after_colon: &'a [u8],
+}
+
+impl<'a> Directive<'a> {
+    #[inline]
+    pub fn parse(line: &'a [u8]) -> Option<Self> {
+        let (name, after_colon) = comment(line)?.past(is_space).cut(b':')?;
+        let (prefix, kind) = Kind::split(name);
+        Some(Self { prefix, kind, after_colon })
+    }
+
+    pub fn pattern(&self) -> &'a [u8] {
+        self.after_colon.past(is_space).without_trailing(is_space)
+    }
+
+    /// Whether FileCheck would accept the prefix.
+    pub fn has_valid_prefix(&self) -> bool {
+        !self.prefix.is_empty() && self.prefix.iter().all(|&byte| is_prefix_byte(byte))
+    }
+}
+
+pub fn is_prefix_byte(byte: u8) -> bool {
+    byte.is_ascii() && is_word(byte) || byte == b'-'
+}
+
+/// The text of a whole-line comment.
+#[inline]
+pub fn comment(line: &[u8]) -> Option<&[u8]> {
+    match line.past(is_space) {
+        [b';' | b'#', text @ ..] | [b'/', b'/', text @ ..] => Some(text),
+        _ => None,
+    }
+}
+
+/// An empty comment, or one with only a dot: the generators put these between blocks of checks.
+pub fn is_separator(line: &[u8]) -> bool {
+    comment(line).is_some_and(|text| text.maybe(".").is_white())
+}

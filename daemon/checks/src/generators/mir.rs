@@ -1,0 +1,99 @@
+//! `update_mir_test_checks.py`: checks for the MIR that `llc` prints after some pass.
+
+use std::cmp::Reverse;
+
+use super::Generator;
+use crate::directive::Kind;
+use crate::draft::Draft;
+use crate::options::{Options, catalog};
+use crate::outline::Units;
+use crate::output::mir::{self, MirBody};
+use crate::plan::Outputs;
+use crate::prefixes::PrefixId;
+use crate::rewrite::mir::{Block, Layout};
+use crate::run_line::{option_value, triple_in_ir, triple_option};
+use crate::table::{self, Missing, Table};
+use crate::{Diagnostic, GeneratingLine, Plan, RunLine, Source, Stop, rewrite};
+
+pub static GENERATOR: Generator = Generator {
+    name: "mir",
+    script: "update_mir_test_checks.py",
+    flags: catalog::MIR,
+    writes: &[Kind::Plain, Kind::Label, Kind::Next],
+    units: Units::Functions,
+    checks_every_function: true,
+    suits,
+    select,
+    render,
+};
+
+fn suits(run_lines: &[RunLine]) -> bool {
+    let prints_mir = |line: &GeneratingLine| {
+        option_value(&line.command, &["run-pass", "passes", "stop-after", "stop-before"]).is_some()
+    };
+    let lines: Vec<_> = run_lines.iter().filter_map(|run| run.direct("llc")).collect();
+    !lines.is_empty() && lines.iter().all(prints_mir)
+}
+
+fn select(
+    source: &Source,
+    _: &Options,
+    run_lines: &[RunLine],
+) -> Result<Vec<GeneratingLine>, Stop> {
+    let lines: Vec<_> =
+        run_lines.iter().filter_map(|run| Some(run.direct("llc")?.reading(source))).collect();
+    let names_no_target = |line: &&GeneratingLine| {
+        triple_option(&line.command).or(option_value(&line.command, &["march"])).is_none()
+    };
+    match lines.iter().find(names_no_target) {
+        Some(line) if triple_in_ir(source.text()).is_none() => Err(Stop::skipped(
+            Some(source.line_on_disk(line.line)),
+            "the RUN line names no target, so its checks would depend on the host; add -mtriple",
+        )),
+        _ => Ok(lines),
+    }
+}
+
+/// The MIR functions of some runs.
+pub struct Functions<'a> {
+    pub table: Table<MirBody>,
+    plan: &'a Plan,
+    runs: &'a [(usize, &'a [PrefixId])],
+}
+
+impl<'a> Functions<'a> {
+    pub fn read(plan: &'a Plan, outputs: &Outputs, runs: &'a [(usize, &'a [PrefixId])]) -> Self {
+        let mut table = Table::new(&plan.prefixes);
+        for &(run, prefixes) in runs {
+            mir::functions(outputs.of(run))
+                .for_each(|(name, body)| table.record(prefixes, name, body));
+        }
+        Self { table, plan, runs }
+    }
+
+    pub fn write_checks(&self, function: &[u8], layout: &Layout, draft: &mut Draft) {
+        let picks = self.table.pick(function, self.runs, Missing::IsIgnored, draft);
+        let blocks = picks.iter().map(|pick| {
+            let fixed_stack = pick.body.fixed_stack.as_deref();
+            let fixed_stack = fixed_stack.filter(|_| self.plan.options.print_fixed_stack);
+            Block { prefix: pick.prefix, body: &pick.body.text, fixed_stack }
+        });
+        layout.write(&self.plan.prefixes, function, blocks, draft);
+    }
+}
+
+fn render(plan: &Plan, outputs: &Outputs, draft: &mut Draft) -> Result<(), Diagnostic> {
+    // Each run tries its most widely shared prefix first.
+    let mut of_run = plan.prefixes.of_run.clone();
+    let mut uses = vec![0; plan.prefixes.count()];
+    of_run.iter().flatten().for_each(|&prefix| uses[prefix] += 1);
+    of_run.iter_mut().for_each(|prefixes| prefixes.sort_by_key(|&prefix| Reverse(uses[prefix])));
+
+    let runs = table::numbered(&of_run);
+    let functions = Functions::read(plan, outputs, &runs);
+    let lines = || rewrite::all_lines(plan.source.text());
+    rewrite::mir::with_checks(plan, lines, draft, |function, skips_first_line, draft| {
+        functions.write_checks(function, &Layout { skips_first_line, ..Layout::default() }, draft);
+    });
+    Ok(())
+}

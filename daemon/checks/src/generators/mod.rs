@@ -1,0 +1,80 @@
+//! The generators, one for each of LLVM's scripts. Adding one takes a module and a line below.
+
+mod llc;
+mod mir;
+
+use bstr::ByteSlice;
+
+use crate::directive::Kind;
+use crate::draft::Draft;
+use crate::options::Options;
+use crate::options::catalog::Spec;
+use crate::outline::Units;
+use crate::plan::Outputs;
+use crate::{Diagnostic, GeneratingLine, Plan, RunLine, Source, Stop};
+
+/// A new test gets the first one that suits it.
+pub(crate) static GENERATORS: &[&Generator] = &[&mir::GENERATOR, &llc::GENERATOR];
+
+/// Chooses the RUN lines that generate checks.
+type Select = fn(&Source, &Options, &[RunLine]) -> Result<Vec<GeneratingLine>, Stop>;
+
+pub(crate) struct Generator {
+    pub name: &'static str,
+    /// The script whose bytes it writes.
+    pub script: &'static str,
+    /// The script's own flags, in the order in which a header lists them.
+    pub flags: &'static [Spec],
+    /// The directives it writes. Any other was written by hand.
+    pub writes: &'static [Kind],
+    pub units: Units,
+    /// Whether a function that is in no output deserves a warning.
+    pub checks_every_function: bool,
+    /// Whether it is the one for a new test with these RUN lines.
+    pub suits: fn(&[RunLine]) -> bool,
+    pub select: Select,
+    pub render: fn(&Plan, &Outputs, &mut Draft) -> Result<(), Diagnostic>,
+}
+
+/// The names that `--generator` takes.
+pub fn generator_names() -> impl Iterator<Item = &'static str> {
+    GENERATORS.iter().map(|generator| generator.name)
+}
+
+pub(crate) fn nothing_to_run() -> Stop {
+    let message = "no RUN line generates checks; add one such as `RUN: llc < %s | FileCheck %s`";
+    Stop::refused(None, message)
+}
+
+fn find(wanted: impl Fn(&Generator) -> bool) -> Option<&'static Generator> {
+    GENERATORS.iter().copied().find(|generator| wanted(generator))
+}
+
+/// The generator for a test whose header names `script`.
+pub(crate) fn choose(
+    script: Option<&[u8]>,
+    requested: Option<&str>,
+    overrule_header: bool,
+    run_lines: &[RunLine],
+) -> Result<&'static Generator, Stop> {
+    let named = script.and_then(|script| find(|generator| script.contains_str(generator.script)));
+    if let Some(script) = script.filter(|_| !overrule_header) {
+        let script = script.to_str_lossy();
+        let why = match named {
+            Some(generator) if script.contains(&format!("utils/{}", generator.script)) => {
+                return Ok(generator);
+            }
+            Some(_) => "without `utils/`, so the script skips it too; pass --force-update",
+            None => "for which mirctl has no generator; run that script",
+        };
+        return Err(Stop::skipped(Some(1), format!("the header names {script}, {why}")));
+    }
+    let Some(name) = requested else {
+        let suited = || find(|generator| (generator.suits)(run_lines));
+        return named.or_else(suited).ok_or_else(nothing_to_run);
+    };
+    find(|generator| generator.name == name).ok_or_else(|| {
+        let names = generator_names().collect::<Vec<_>>().join(", ");
+        Stop::refused(None, format!("there is no generator `{name}`; use one of {names}"))
+    })
+}

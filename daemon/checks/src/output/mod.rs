@@ -1,0 +1,15 @@
+//! Parsers for what the tools print, one for each format.
+
+pub mod asm;
+pub mod dialects;
+pub mod mir;
+pub mod numbering;
+pub mod scrub;
+pub mod x86;
+
+/// A function in a tool's output.
+#[derive(Clone, Copy)]
+pub struct Function<'a> {
+    pub name: &'a [u8],
+    pub body: &'a [u8],
+}

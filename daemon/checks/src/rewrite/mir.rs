@@ -1,0 +1,161 @@
+//! Where MIR checks go in a test written in MIR or IR, and how they are written.
+
+use bstr::ByteSlice;
+use foldhash::HashSet;
+
+use crate::Plan;
+use crate::draft::{Draft, Line, put};
+use crate::output::mir::{is_body_key, name_key};
+use crate::prefixes::Prefixes;
+use crate::text::{Scan, is_digit, is_space, is_word};
+
+#[derive(Clone, Copy)]
+enum Place<'a> {
+    TopLevel,
+    /// A YAML document, before any function's name.
+    Document,
+    Properties(&'a [u8]),
+    /// The label and live-ins of a function's only block.
+    BlockHead(&'a [u8]),
+    MirBody,
+    IrHead(&'a [u8]),
+    IrBody,
+}
+
+/// Copies the test, calling `write_checks(function, is_inside_only_block, draft)` for each function.
+pub fn with_checks<'a, Lines: Iterator<Item = Line<'a>>>(
+    plan: &Plan,
+    lines: impl Fn() -> Lines,
+    draft: &mut Draft,
+    mut write_checks: impl FnMut(&[u8], bool, &mut Draft),
+) {
+    let single_block = functions_with_one_block(lines());
+    let header = plan.header();
+    put!(draft, header);
+    let mut place = Place::TopLevel;
+    for line in lines().filter(|line| line.text != header.as_bytes()) {
+        let (text, code) = (line.text, line.text.past(is_space));
+        match place {
+            Place::BlockHead(function) if !is_block_head(text) => {
+                write_checks(function, true, draft);
+            }
+            Place::IrHead(function) if !is_remark(text) => write_checks(function, false, draft),
+            _ => {}
+        }
+        if matches!(place, Place::TopLevel) || !(code == b";" || plan.prefixes.own(text)) {
+            draft.keep(line);
+        }
+        place = match place {
+            Place::TopLevel if text.without_trailing(|byte| b"| ".contains(&byte)) == b"---" => {
+                Place::Document
+            }
+            Place::TopLevel => ir_function(text).map_or(place, Place::IrHead),
+            Place::Document | Place::MirBody if code == b"..." => Place::TopLevel,
+            Place::Document => name_key(text).map_or(place, |(name, _)| Place::Properties(name)),
+            Place::Properties(function) if is_body_key(text) => {
+                if single_block.contains(function) {
+                    Place::BlockHead(function)
+                } else {
+                    write_checks(function, false, draft);
+                    Place::MirBody
+                }
+            }
+            Place::BlockHead(_) if !is_block_head(text) => Place::MirBody,
+            Place::IrHead(_) if !is_remark(text) => Place::IrBody,
+            Place::IrBody if code == b"}" => Place::TopLevel,
+            _ => place,
+        };
+    }
+}
+
+/// The MIR script accepts fewer names than the others.
+fn ir_function(line: &[u8]) -> Option<&[u8]> {
+    let named = line.past(is_space).after("define")?.past1(is_space)?.cut(b'@')?.1;
+    let (name, rest) = named.span1(|byte| byte.is_ascii() && is_word(byte) || byte == b'.')?;
+    rest.past(is_space).after("(").map(|_| name)
+}
+
+fn is_remark(line: &[u8]) -> bool {
+    matches!(line.get(line.indent()), None | Some(b';'))
+}
+
+fn is_block_label(line: &[u8]) -> bool {
+    let number = line[line.indent()..].after("bb.");
+    number.and_then(|number| number.past1(is_digit)).is_some() && line.ends_with(b":")
+}
+
+/// A block's label, a property such as `liveins:`, or a comment.
+fn is_block_head(line: &[u8]) -> bool {
+    let key = line[line.indent()..].past1(|byte| byte.is_ascii_lowercase());
+    is_remark(line) || is_block_label(line) || matches!(key, Some([b':'] | [b':', b' ', ..]))
+}
+
+fn functions_with_one_block<'a>(lines: impl Iterator<Item = Line<'a>>) -> HashSet<&'a [u8]> {
+    let mut counts: Vec<(&[u8], usize)> = Vec::new();
+    for line in lines {
+        if let Some((name, _)) = name_key(line.text) {
+            counts.push((name, 0));
+        } else if let Some((_, blocks)) = counts.last_mut() {
+            *blocks += usize::from(is_block_label(line.text));
+        }
+    }
+    counts.into_iter().filter(|(_, blocks)| *blocks == 1).map(|(name, _)| name).collect()
+}
+
+/// How the checks of one function are laid out.
+#[derive(Default)]
+pub struct Layout {
+    /// The checks go below the label of the only block, and do not check it.
+    pub skips_first_line: bool,
+    /// The comments start in the first column, not in that of the code.
+    pub flush_left: bool,
+    /// The output is a report that names the function `@name` and starts on the next line.
+    pub is_report: bool,
+}
+
+/// One prefix's checks.
+pub struct Block<'a> {
+    pub prefix: usize,
+    pub body: &'a [u8],
+    pub fixed_stack: Option<&'a [u8]>,
+}
+
+impl Layout {
+    pub fn write<'a>(
+        &self,
+        prefixes: &Prefixes,
+        function: &[u8],
+        blocks: impl Iterator<Item = Block<'a>>,
+        draft: &mut Draft,
+    ) {
+        for (position, block) in blocks.enumerate() {
+            if position > 0 {
+                let indent = " ".repeat(draft.last_line().indent());
+                put!(draft, indent, ";");
+            }
+            self.write_block(prefixes.name(block.prefix), function, &block, draft);
+        }
+    }
+
+    fn write_block(&self, prefix: &str, function: &[u8], block: &Block, draft: &mut Draft) {
+        let mut lines = block.body.lines().skip(usize::from(self.skips_first_line)).peekable();
+        let Some(indent) = lines.peek().map(|first| first.indent()) else { return };
+        let lead = format!("{}; {prefix}", " ".repeat(if self.flush_left { 0 } else { indent }));
+        put!(draft, lead, "-LABEL: name: ", if self.is_report { "@" } else { "" }, function);
+        if let Some(fixed_stack) = block.fixed_stack {
+            put!(draft, lead, ": fixedStack:");
+            fixed_stack.lines().for_each(|line| put!(draft, lead, "-NEXT: ", line));
+        }
+        let mut directive = if self.is_report { "-NEXT:" } else { ":" };
+        for line in lines {
+            if line.is_white() {
+                // The printer indents blank lines, which `-EMPTY` would not match.
+                put!(draft, lead, "-NEXT: {{", line, "$}}");
+                continue;
+            }
+            let code = line.get(indent..).unwrap_or_default().without_trailing(is_space);
+            put!(draft, lead, directive, if code.is_empty() { "" } else { " " }, code);
+            directive = "-NEXT:";
+        }
+    }
+}

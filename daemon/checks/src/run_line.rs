@@ -1,0 +1,144 @@
+//! RUN lines, and the commands that the scripts make of them.
+
+use bstr::ByteSlice;
+
+use crate::directive::comment;
+use crate::source::Source;
+use crate::text::{Scan, is_space, trimmed_lines};
+
+/// One RUN line as lit sees it: continuations joined, `DEFINE` and `%if` expanded, and `%s`, `%S`,
+/// `%p` and `%t` left as written.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RunLine {
+    /// Its first line in [`Source::text`], 1-based.
+    pub line: usize,
+    pub text: String,
+}
+
+/// What a command reads.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Stdin {
+    Test,
+    Nothing,
+    /// The command runs once for each.
+    EachOf(Vec<Vec<u8>>),
+}
+
+/// A RUN line whose output becomes checks.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct GeneratingLine {
+    /// Its first line in [`Source::text`], 1-based.
+    pub line: usize,
+    /// The tool whose output is checked, such as `llc`.
+    pub tool: String,
+    /// Shell text: earlier stages of the pipe, then the tool with its arguments and redirections.
+    pub command: String,
+    pub stdin: Stdin,
+    /// Whether the output counts even if the command fails.
+    pub may_fail: bool,
+    /// The FileCheck part of the RUN line, as written.
+    pub filecheck: String,
+}
+
+impl GeneratingLine {
+    /// The last stage of the command.
+    pub(crate) fn invocation(&self) -> &str {
+        self.command.rsplit('|').next().unwrap_or_default()
+    }
+
+    /// Tells `llc` the language of a `.mir` test, which it cannot see on standard input.
+    pub(crate) fn reading(mut self, source: &Source) -> Self {
+        if source.has_extension("mir") {
+            self.command.push_str(" -x mir");
+        }
+        self
+    }
+}
+
+/// Whether the scripts take this line for a RUN line. lit also takes `;; RUN:` and the like.
+pub(crate) fn is_run_line(line: &[u8]) -> bool {
+    comment(line).is_some_and(|text| text.past(is_space).starts_with(b"RUN:"))
+}
+
+/// The RUN lines that the scripts would see.
+pub(crate) fn seen_by_scripts(source: &Source, run_lines: &[RunLine]) -> Vec<RunLine> {
+    let last = run_lines.iter().map(|run| run.line).max().unwrap_or(0);
+    let seen: Vec<bool> = source.text().lines().take(last).map(is_run_line).collect();
+    let is_seen = |run: &&RunLine| seen.get(run.line.wrapping_sub(1)) == Some(&true);
+    run_lines.iter().filter(is_seen).cloned().collect()
+}
+
+impl RunLine {
+    /// The stages of the pipe. As in the scripts, every `|` separates two.
+    pub(crate) fn stages(&self) -> Vec<&str> {
+        self.text.split('|').map(str::trim).collect()
+    }
+
+    /// The line as `TOOL ... | FileCheck ...`.
+    pub(crate) fn direct(&self, tool: &str) -> Option<GeneratingLine> {
+        let (invocation, filecheck) = self.text.split_once('|')?;
+        self.generating(&[], tool, invocation.trim(), filecheck.trim())
+    }
+
+    /// The line as `... | TOOL ... | FileCheck ...`, with any number of earlier stages.
+    pub(crate) fn piped(&self, tool: &str) -> Option<GeneratingLine> {
+        let stages = self.stages();
+        let [earlier @ .., invocation, filecheck] = stages.as_slice() else { return None };
+        self.generating(earlier, tool, invocation, filecheck)
+    }
+
+    pub(crate) fn generating(
+        &self,
+        earlier: &[&str],
+        tool: &str,
+        invocation: &str,
+        filecheck: &str,
+    ) -> Option<GeneratingLine> {
+        let arguments = invocation.strip_prefix(tool)?;
+        let is_whole_word = arguments.is_empty() || arguments.starts_with(' ');
+        if !is_whole_word || !filecheck.starts_with("FileCheck ") {
+            return None;
+        }
+        let invocation = format!("{tool} {}", without_test(arguments).trim());
+        Some(GeneratingLine {
+            line: self.line,
+            tool: tool.to_owned(),
+            command: [earlier, &[invocation.trim_end()]].concat().join(" | "),
+            stdin: if earlier.is_empty() { Stdin::Test } else { Stdin::Nothing },
+            may_fail: false,
+            filecheck: filecheck.to_owned(),
+        })
+    }
+}
+
+/// Arguments without the test's path or its redirection, since the test comes on standard input.
+fn without_test(arguments: &str) -> String {
+    let mut pieces: Vec<&str> = arguments.split("%s").collect();
+    let before_paths = pieces.len() - 1;
+    for piece in &mut pieces[..before_paths] {
+        *piece = piece.trim_end().strip_suffix('<').unwrap_or(piece);
+    }
+    pieces.concat()
+}
+
+/// The value of the first of these options, written `-name=value` or `-name value`.
+pub(crate) fn option_value<'a>(command: &'a str, names: &[&str]) -> Option<&'a str> {
+    command.match_indices('-').find_map(|(at, _)| {
+        let rest = names.iter().find_map(|name| command[at + 1..].strip_prefix(name))?;
+        rest.strip_prefix(['=', ' '])?.split(' ').next().filter(|value| !value.is_empty())
+    })
+}
+
+pub(crate) fn triple_option(command: &str) -> Option<&str> {
+    option_value(command, &["mtriple", "triple"])
+}
+
+/// The triple of the test's first `target triple` line.
+pub(crate) fn triple_in_ir(text: &[u8]) -> Option<&str> {
+    trimmed_lines(text).find_map(|line| {
+        let value = line.past(is_space).after("target")?.past1(is_space)?.after("triple")?;
+        let quoted = value.past(is_space).after("=")?.past(is_space).after("\"")?;
+        let (triple, rest) = quoted.cut(b'"')?;
+        triple.to_str().ok().filter(|triple| rest.is_empty() && !triple.is_empty())
+    })
+}
