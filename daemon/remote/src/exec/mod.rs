@@ -1,0 +1,165 @@
+//! Runs a tool on an Execution service.
+
+mod action;
+mod operation;
+mod tool;
+mod tree;
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
+use parking_lot::Mutex;
+use prost::Message;
+use tokio::sync::OnceCell;
+use tonic::Status;
+
+use self::tool::Bundle;
+pub use self::tool::Tool;
+use crate::client::Connection;
+use crate::{Digest, Endpoint, Error, api, blocking};
+
+/// Longer than a cache gets: a service may take a while to accept a large library.
+const PATIENCE: Duration = Duration::from_secs(15);
+const DOWNLOADS_AT_ONCE: usize = 16;
+
+/// One run of a tool.
+#[derive(Clone, Debug)]
+pub struct Job {
+    /// What to run.
+    pub tool: Arc<Tool>,
+    /// The arguments, starting with the bare name that the tool should see as its own.
+    pub argv: Vec<String>,
+    /// The environment.
+    pub env: Vec<(String, String)>,
+    /// The standard input.
+    pub stdin: Bytes,
+    /// Files in the working folder, by relative path.
+    pub files: Vec<(PathBuf, Bytes)>,
+    /// Whether standard error goes to standard output.
+    pub merge_stderr: bool,
+    /// How long the tool may run.
+    pub timeout: Duration,
+}
+
+/// What a [`Job`] gave.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct JobOutput {
+    /// The tool's exit status.
+    pub exit_code: i32,
+    /// The standard output.
+    pub stdout: Bytes,
+    /// The standard error.
+    pub stderr: Bytes,
+    /// Every file in the working folder afterwards, sorted by path.
+    pub files: Vec<(PathBuf, Bytes)>,
+}
+
+/// One command's use of an Execution service. Its calls never fail; see [`Self::warning`].
+pub struct RemoteExecutor {
+    url: String,
+    connection: Connection,
+    platform: api::Platform,
+    shell: OnceCell<Bundle>,
+    tools: Mutex<HashMap<[u8; 32], Arc<OnceCell<Bundle>>>>,
+}
+
+impl RemoteExecutor {
+    /// Checks the settings. `platform` chooses workers. Nothing connects until the first job.
+    pub fn new(endpoint: &Endpoint, platform: &[(String, String)]) -> Result<Self, Error> {
+        let mut platform = platform.to_vec();
+        platform.sort();
+        platform.dedup();
+        let property = |(name, value)| api::platform::Property { name, value };
+        Ok(Self {
+            url: endpoint.url.clone(),
+            connection: Connection::new(endpoint, PATIENCE)?,
+            platform: api::Platform { properties: platform.into_iter().map(property).collect() },
+            shell: OnceCell::new(),
+            tools: Mutex::default(),
+        })
+    }
+
+    /// Runs `job`. Dropping the future cancels it.
+    ///
+    /// `None` means that it must run locally: it cannot be shipped, the service failed, or the
+    /// tool did. A tool's failure may be the worker's doing, so it is never taken as the result.
+    pub async fn run(&self, job: &Job) -> Option<JobOutput> {
+        if !action::can_ship(job) {
+            return None;
+        }
+        self.connection.breaker.attempt(Box::pin(self.try_run(job))).await?
+    }
+
+    /// One line on why the service was given up, if it was.
+    pub fn warning(&self) -> Option<String> {
+        let failure = self.connection.breaker.failure()?;
+        Some(format!("went on without remote execution on {}: {failure}", self.url))
+    }
+
+    async fn try_run(&self, job: &Job) -> Result<Option<JobOutput>, Status> {
+        let shell = self.shell.get_or_try_init(|| async {
+            self.ship(blocking(|| Ok(Tool::inspect("/bin/sh".as_ref())?)).await?).await
+        });
+        let shell = shell.await?.clone();
+        let cell = self.tools.lock().entry(job.tool.identity).or_default().clone();
+        let tool = cell.get_or_try_init(|| self.ship(Tool::clone(&job.tool))).await?.clone();
+
+        let (owned_job, platform) = (job.clone(), self.platform.clone());
+        let build = move || Ok(action::build(&owned_job, &shell, &tool, platform));
+        let Some((action, blobs)) = blocking(build).await? else { return Ok(None) };
+        self.connection.upload_missing(blobs).await?;
+
+        match operation::execute(&self.connection, action, job.timeout).await? {
+            Some(result) => self.collect(result).await,
+            None => Ok(None),
+        }
+    }
+
+    async fn ship(&self, tool: Tool) -> Result<Bundle, Status> {
+        let (bundle, blobs) = blocking(move || Ok(tool.bundle()?)).await?;
+        self.connection.upload_missing(blobs).await?;
+        Ok(bundle)
+    }
+
+    async fn collect(&self, result: api::ActionResult) -> Result<Option<JobOutput>, Status> {
+        let stderr = self.stream(result.stderr_digest, result.stderr_raw);
+        let started = result.output_files.iter().any(|file| file.path == action::STARTED);
+        if !started || result.exit_code == action::CANNOT_LOAD {
+            let message = String::from_utf8_lossy(&stderr.await?).trim().to_owned();
+            return Err(Status::aborted(format!("its workers cannot start the tool: {message}")));
+        }
+        if result.exit_code != 0 {
+            return Ok(None);
+        }
+        let stdout = self.stream(result.stdout_digest, result.stdout_raw);
+        let files = self.files(&result.output_directories);
+        let (stdout, stderr, files) = tokio::try_join!(stdout, stderr, files)?;
+        Ok(files.map(|files| JobOutput { exit_code: result.exit_code, stdout, stderr, files }))
+    }
+
+    async fn stream(&self, digest: Option<api::Digest>, raw: Vec<u8>) -> Result<Bytes, Status> {
+        match digest.filter(|digest| !digest.hash.is_empty()) {
+            Some(digest) => self.connection.fetch(Digest::parse(Some(&digest))?, raw).await,
+            None => Ok(raw.into()),
+        }
+    }
+
+    async fn files(
+        &self,
+        directories: &[api::OutputDirectory],
+    ) -> Result<Option<Vec<(PathBuf, Bytes)>>, Status> {
+        let work = directories.iter().find(|directory| directory.path == action::WORK);
+        let work = work.ok_or_else(|| Status::aborted("it did not return the working folder"))?;
+        let tree = self.connection.fetch(Digest::parse(work.tree_digest.as_ref())?, vec![]).await?;
+        let tree = api::Tree::decode(tree).map_err(|error| Status::data_loss(error.to_string()))?;
+        let Some(files) = tree::flatten(&tree) else { return Ok(None) };
+        let downloads = stream::iter(files).map(|(path, digest)| async move {
+            Ok::<_, Status>((path, self.connection.fetch(digest, vec![]).await?))
+        });
+        downloads.buffered(DOWNLOADS_AT_ONCE).try_collect().await.map(Some)
+    }
+}
