@@ -5,12 +5,11 @@
 //! what is counted is *silence*, the time in which calls are waiting and none gets anywhere.
 
 use std::error::Error;
-use std::pin::pin;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::SetOnce;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, timeout_at};
 use tonic::{Code, Status};
 
 /// A silence this short is an ordinary round trip.
@@ -47,33 +46,38 @@ impl Breaker {
     }
 
     /// Runs `work`, unless the breaker has tripped or trips meanwhile. An error trips it.
-    pub async fn attempt<T>(&self, work: impl Future<Output = Result<T, Status>>) -> Option<T> {
-        let outcome = tokio::select! {
-            biased;
-            _ = self.failure.wait() => return None,
-            outcome = work => outcome,
-        };
-        outcome.map_err(|status| self.failure.set(describe(&status))).ok()
+    pub fn attempt<T>(
+        &self,
+        work: impl Future<Output = Result<T, Status>>,
+    ) -> impl Future<Output = Option<T>> {
+        // Boxed here and in `answer`: gRPC futures are large, and each level of nesting copies them.
+        let work = Box::pin(work);
+        async {
+            let outcome = tokio::select! {
+                biased;
+                _ = self.failure.wait() => return None,
+                outcome = work => outcome,
+            };
+            outcome.map_err(|status| self.failure.set(describe(&status))).ok()
+        }
     }
 
     /// Awaits an answer that should be prompt.
-    pub async fn answer<T>(
+    pub fn answer<T>(
         &self,
         call: impl Future<Output = Result<T, Status>>,
-    ) -> Result<T, Status> {
-        let _waiter = Waiter::new(&self.clock);
-        let mut call = pin!(call);
-        loop {
-            tokio::select! {
-                biased;
-                answer = &mut call => {
+    ) -> impl Future<Output = Result<T, Status>> {
+        let mut call = Box::pin(call);
+        async move {
+            let _waiter = Waiter::new(&self.clock);
+            loop {
+                if let Ok(answer) = timeout_at(self.deadline(), &mut call).await {
                     self.progress();
                     return answer;
                 }
-                () = sleep_until(self.deadline()) => {}
-            }
-            if self.deadline() <= Instant::now() {
-                return Err(Status::deadline_exceeded("it is too slow"));
+                if self.deadline() <= Instant::now() {
+                    return Err(Status::deadline_exceeded("it is too slow"));
+                }
             }
         }
     }

@@ -31,6 +31,13 @@ pub struct Endpoint {
     pub ca_file: Option<PathBuf>,
 }
 
+impl Endpoint {
+    /// CI sets a secret that a job may not see to the empty string.
+    fn token(&self) -> Option<&str> {
+        self.token.as_deref().map(str::trim).filter(|token| !token.is_empty())
+    }
+}
+
 impl fmt::Debug for Endpoint {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter
@@ -60,7 +67,7 @@ impl Connection {
         Ok(Self {
             transport: configure(endpoint)?,
             channel: OnceLock::new(),
-            bearer: Bearer::new(endpoint.token.as_deref())?,
+            bearer: Bearer::new(endpoint.token())?,
             instance: endpoint.instance.clone(),
             breaker: Arc::new(Breaker::new(patience)),
         })
@@ -101,7 +108,7 @@ fn configure(endpoint: &Endpoint) -> Result<transport::Endpoint, Error> {
         });
     }
     let loopback = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
-    if endpoint.token.is_some() && !loopback {
+    if endpoint.token().is_some() && !loopback {
         return Err(Error(format!("{url} would get the token in clear text; use grpcs://")));
     }
     Ok(transport)
@@ -123,7 +130,7 @@ pub struct Bearer(Option<AsciiMetadataValue>);
 impl Bearer {
     fn new(token: Option<&str>) -> Result<Self, Error> {
         let Some(token) = token else { return Ok(Self(None)) };
-        let mut header: AsciiMetadataValue = format!("Bearer {}", token.trim())
+        let mut header: AsciiMetadataValue = format!("Bearer {token}")
             .parse()
             .map_err(|_| Error("the remote's token has a control character; check it".into()))?;
         header.set_sensitive(true);

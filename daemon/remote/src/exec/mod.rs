@@ -91,7 +91,7 @@ impl RemoteExecutor {
         if !action::can_ship(job) {
             return None;
         }
-        self.connection.breaker.attempt(Box::pin(self.try_run(job))).await?
+        self.connection.breaker.attempt(self.try_run(job)).await?
     }
 
     /// One line on why the service was given up, if it was.

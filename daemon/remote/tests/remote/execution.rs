@@ -1,0 +1,121 @@
+//! The execution client, shipping this machine's shell as the tool.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use mirctl_remote::{Job, JobOutput, RemoteExecutor, Tool};
+use tokio::sync::mpsc::UnboundedReceiver;
+
+use crate::worker::Manner;
+use crate::*;
+
+async fn start(manner: Manner) -> (TestServer, RemoteExecutor, UnboundedReceiver<String>) {
+    let server = TestServer::start(|_| {}).await;
+    let (address, calls) = worker::start(server.address, manner);
+    (server, RemoteExecutor::new(&endpoint(address), &[]).unwrap(), calls)
+}
+
+fn job(argv: &[&str]) -> Job {
+    Job {
+        tool: Arc::new(Tool::inspect("/bin/sh".as_ref()).unwrap()),
+        argv: argv.iter().map(|word| word.to_string()).collect(),
+        env: vec![("GREETING".into(), "a $b".into())],
+        stdin: "from stdin\n".into(),
+        files: vec![("in put/x".into(), "kept".into())],
+        merge_stderr: false,
+        timeout: Duration::from_secs(60),
+    }
+}
+
+#[tokio::test]
+async fn a_job_gets_its_inputs_as_text_and_returns_its_outputs() {
+    let (_server, executor, _) = start(Manner::Runs).await;
+    let script = r#"read line; echo "$line|$GREETING|$1|$2"; echo oops >&2; echo made >out"#;
+    let mut job = job(&["sh", "-c", script, "sh", "$(exit) `x` '\"; *", ""]);
+    let expected = JobOutput {
+        exit_code: 0,
+        stdout: "from stdin|a $b|$(exit) `x` '\"; *|\n".into(),
+        stderr: "oops\n".into(),
+        files: vec![("in put/x".into(), "kept".into()), ("out".into(), "made\n".into())],
+    };
+    assert_eq!(executor.run(&job).await.as_ref(), Some(&expected), "{:?}", executor.warning());
+
+    job.merge_stderr = true;
+    let stdout = [expected.stdout.clone(), expected.stderr.clone()].concat().into();
+    assert_eq!(executor.run(&job).await, Some(JobOutput { stdout, stderr: "".into(), ..expected }));
+}
+
+#[tokio::test]
+async fn the_tool_sees_its_bare_name_and_goes_up_once() {
+    let (_server, executor, mut calls) = start(Manner::CutsStreams).await;
+    let job = job(&["my tool", "-c", "echo $0"]);
+    for output in futures::future::join_all([(); 4].map(|()| executor.run(&job))).await {
+        assert_eq!(output.unwrap().stdout, "my tool\n");
+    }
+    let calls = std::iter::from_fn(|| calls.try_recv().ok());
+    let files = 1 + job.tool.loader.iter().len() + job.tool.libraries.len();
+    assert_eq!(calls.filter(|path| path.ends_with("/Write")).count(), files);
+}
+
+#[tokio::test]
+async fn what_cannot_be_shipped_or_fails_is_left_to_run_locally() {
+    let (_server, executor, _) = start(Manner::Runs).await;
+    let sound = job(&["sh", "-c", ":"]);
+    let with_file = |path: &str| Job {
+        files: [sound.files.clone(), vec![(path.into(), "other".into())]].concat(),
+        ..sound.clone()
+    };
+    for job in [
+        job(&[]),
+        job(&["bin/sh", "-c", ":"]),
+        job(&["sh", "-c", ":", "--profile=/some/file"]),
+        job(&["sh", "-c", ":", "../file"]),
+        job(&["sh", "-c", "exit 3"]),
+        with_file("../x"),
+        with_file("/x"),
+        with_file("in put"),
+        with_file("in put/x"),
+    ] {
+        assert_eq!(executor.run(&job).await, None, "{:?} {:?}", job.argv, job.files);
+    }
+    assert!(executor.run(&sound).await.is_some());
+    assert_eq!(executor.warning(), None);
+}
+
+#[tokio::test]
+async fn a_service_that_cannot_run_tools_is_given_up() {
+    let (server, broken, _) = start(Manner::CannotStart).await;
+    let cache_only = RemoteExecutor::new(&endpoint(server.address), &[]).unwrap();
+    for (executor, reason) in [(broken, "Exec format error"), (cache_only, "not implemented")] {
+        assert_eq!(executor.run(&job(&["sh", "-c", ":"])).await, None);
+        assert!(executor.warning().unwrap().contains(reason), "{:?}", executor.warning());
+    }
+}
+
+#[tokio::test]
+async fn dropping_a_job_cancels_its_operation() {
+    let (_server, executor, mut calls) = start(Manner::NeverFinishes).await;
+    let job = job(&["sh", "-c", ":"]);
+    // A job that is dropped before the service has named it has nothing to cancel.
+    for attempt in 1..100 {
+        let limit = Duration::from_millis(50 * attempt);
+        assert!(tokio::time::timeout(limit, executor.run(&job)).await.is_err());
+        if std::iter::from_fn(|| calls.try_recv().ok())
+            .any(|path| path.ends_with("/CancelOperation"))
+        {
+            return;
+        }
+    }
+    panic!("no operation was cancelled");
+}
+
+#[test]
+fn calls_make_small_futures_that_can_move_between_threads() {
+    fn size(future: impl Future + Send) -> usize {
+        size_of_val(&future)
+    }
+    let endpoint = endpoint(ANY_PORT.parse().unwrap());
+    let cache = RemoteCache::new(&endpoint).unwrap();
+    assert!(size(cache.get(&[0; 32])) + size(cache.put(&[0; 32], Bytes::new())) < 4096);
+    assert!(size(RemoteExecutor::new(&endpoint, &[]).unwrap().run(&job(&["sh"]))) < 4096);
+}
