@@ -22,6 +22,7 @@ pub fn inspect(plan: &Plan, draft: &Draft, change: Change) -> Vec<Diagnostic> {
     let changed = (change == Change::Real).then(|| Coverage::of(plan, &draft.text));
     let new = changed.as_ref().unwrap_or(&old);
     let mut findings = draft.notes.clone();
+    findings.dedup();
     if change == Change::Real {
         findings.extend(unsettled_conflict(plan, draft));
         findings.extend(dropped_lines(plan, draft));
@@ -176,7 +177,7 @@ fn unchecked_units(plan: &Plan, draft: &Draft, old: &Coverage, new: &Coverage) -
             let cause = causes.get(&(unit, run)).copied().unwrap_or(Cause::NotInOutput);
             let is_lost = old.covers(unit, prefixes);
             // A function that the tool made up may come and go, and a pass may delete any.
-            let is_ours = old.defined.contains_key(unit) || unit.is_empty();
+            let is_ours = new.defined.contains_key(unit) || unit.is_empty();
             let is_expected = plan.generator.checks_every_function && !is_checked_somewhere;
             if cause == Cause::Conflict || is_ours && (is_lost || is_expected) {
                 let Unchecked { units, runs } = groups.entry((!is_lost, cause)).or_default();

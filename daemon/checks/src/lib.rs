@@ -4,8 +4,6 @@
 //! [`Source::parse`] cleans a test, [`plan`] says which commands to run, and [`Plan::render`]
 //! makes the new text from their output, with the guard's findings.
 
-#![allow(dead_code)] // Parts that only the IR, MC and MCA generators need.
-
 mod diagnostic;
 mod directive;
 mod draft;

@@ -17,6 +17,7 @@ pub enum Units {
 pub struct Entry<'a> {
     /// 0-based.
     pub index: usize,
+    #[allow(dead_code)]
     pub line: &'a [u8],
     pub directive: Option<Directive<'a>>,
     /// The function around it or, for a check outside any, the one that its label names.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use bstr::ByteSlice;
 use bytes::Bytes;
 
+use crate::directive::Kind;
 use crate::draft::Draft;
 use crate::generators::{self, Generator};
 use crate::options::Options;
@@ -156,6 +157,11 @@ impl Plan {
         let (marker, script) = (self.source.comment_marker(), self.generator.script);
         let suffix = self.options.header_suffix(self.generator.flags);
         format!("{marker} {}utils/{script}{suffix}", header::GENERATED_BY)
+    }
+
+    /// The directive for the lines of a function's body.
+    pub(crate) fn body_kind(&self) -> Kind {
+        if self.options.filters.leave_holes() { Kind::Plain } else { Kind::Next }
     }
 
     /// The line on disk of a generating line.

@@ -12,6 +12,7 @@ pub type PrefixId = usize;
 
 /// One `--check-prefix` or `--check-prefixes` option of a command.
 pub struct PrefixOption<'a> {
+    #[allow(dead_code)]
     pub range: Range<usize>,
     pub list: &'a [u8],
 }
@@ -74,6 +75,15 @@ impl Prefixes {
 
     pub fn id(&self, name: &[u8]) -> Option<PrefixId> {
         self.ids.get(name).copied()
+    }
+
+    /// For each prefix, the runs that have it.
+    pub fn runs_of_each(&self) -> Vec<Vec<usize>> {
+        let mut runs = vec![Vec::new(); self.count()];
+        for (run, prefixes) in self.of_run.iter().enumerate() {
+            prefixes.iter().for_each(|&prefix| runs[prefix].push(run));
+        }
+        runs
     }
 
     /// Whether the line is a check with one of these prefixes.

@@ -140,7 +140,7 @@ impl Writer<'_> {
         put!(draft, lead, "-LABEL: ", function, pick.body.dialect.label_suffix);
         let body = &pick.body.text.checked;
         let mut lines = body.lines();
-        let kind = if self.plan.options.filters.leave_holes() { Kind::Plain } else { Kind::Next };
+        let kind = self.plan.body_kind();
         if kind == Kind::Next
             && let Some(first) = lines.next()
         {
@@ -181,6 +181,10 @@ fn render(plan: &Plan, outputs: &Outputs, draft: &mut Draft) -> Result<(), Diagn
     {
         assembly.forget(shared);
         machine.table.forget(shared);
+        let name = plan.prefixes.name(shared);
+        let message =
+            format!("`{name}` would have to check both assembly and MIR; use two prefixes");
+        draft.notes.push(Diagnostic::warning(None, message));
     }
 
     let marker = if plan.source.has_extension("mir") { "  ;" } else { ";" };
@@ -209,8 +213,6 @@ fn render(plan: &Plan, outputs: &Outputs, draft: &mut Draft) -> Result<(), Diagn
             );
         })?;
     }
-    if !reader.options.no_unused_note {
-        rewrite::note_unused(plan, asm_prefixes(), &writer.used, draft);
-    }
+    reader.note_unused(asm_prefixes(), &writer.used, draft);
     Ok(())
 }

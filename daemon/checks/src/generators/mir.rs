@@ -35,13 +35,17 @@ fn suits(run_lines: &[RunLine]) -> bool {
     !lines.is_empty() && lines.iter().all(prints_mir)
 }
 
+/// The lines of the form `llc ... | FileCheck ...`.
+pub fn llc_lines(source: &Source, run_lines: &[RunLine]) -> Vec<GeneratingLine> {
+    run_lines.iter().filter_map(|run| Some(run.direct("llc")?.reading(source))).collect()
+}
+
 fn select(
     source: &Source,
     _: &Options,
     run_lines: &[RunLine],
 ) -> Result<Vec<GeneratingLine>, Stop> {
-    let lines: Vec<_> =
-        run_lines.iter().filter_map(|run| Some(run.direct("llc")?.reading(source))).collect();
+    let lines = llc_lines(source, run_lines);
     let names_no_target = |line: &&GeneratingLine| {
         triple_option(&line.command).or(option_value(&line.command, &["march"])).is_none()
     };
@@ -85,9 +89,10 @@ impl<'a> Functions<'a> {
 fn render(plan: &Plan, outputs: &Outputs, draft: &mut Draft) -> Result<(), Diagnostic> {
     // Each run tries its most widely shared prefix first.
     let mut of_run = plan.prefixes.of_run.clone();
-    let mut uses = vec![0; plan.prefixes.count()];
-    of_run.iter().flatten().for_each(|&prefix| uses[prefix] += 1);
-    of_run.iter_mut().for_each(|prefixes| prefixes.sort_by_key(|&prefix| Reverse(uses[prefix])));
+    let runs_of = plan.prefixes.runs_of_each();
+    of_run
+        .iter_mut()
+        .for_each(|prefixes| prefixes.sort_by_key(|&prefix| Reverse(runs_of[prefix].len())));
 
     let runs = table::numbered(&of_run);
     let functions = Functions::read(plan, outputs, &runs);

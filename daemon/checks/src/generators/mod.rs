@@ -1,7 +1,12 @@
 //! The generators, one for each of LLVM's scripts. Adding one takes a module and a line below.
 
+mod analyze;
+mod givaluetracking;
 mod llc;
+mod mc;
+mod mca;
 mod mir;
+mod opt;
 
 use bstr::ByteSlice;
 
@@ -14,7 +19,15 @@ use crate::plan::Outputs;
 use crate::{Diagnostic, GeneratingLine, Plan, RunLine, Source, Stop};
 
 /// A new test gets the first one that suits it.
-pub(crate) static GENERATORS: &[&Generator] = &[&mir::GENERATOR, &llc::GENERATOR];
+pub(crate) static GENERATORS: &[&Generator] = &[
+    &givaluetracking::GENERATOR,
+    &mir::GENERATOR,
+    &llc::GENERATOR,
+    &analyze::GENERATOR,
+    &opt::GENERATOR,
+    &mc::GENERATOR,
+    &mca::GENERATOR,
+];
 
 /// Chooses the RUN lines that generate checks.
 type Select = fn(&Source, &Options, &[RunLine]) -> Result<Vec<GeneratingLine>, Stop>;

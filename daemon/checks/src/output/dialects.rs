@@ -78,7 +78,7 @@ static TRIPLES: &[(&[&str], &Dialect)] = &[
     (&["thumb-macho", "thumbv5-macho"], &apple_arm(&[Skip::FrameStartAndSpace], |_, line, _| line.past(is_blank) == b".cfi_endproc", Trim::Newline)),
     (&["avr", "msp430"], &labelled::<b';'>(&[], Trim::Newline)),
     (&["bpf"], &labelled::<b'#'>(&[Skip::FrameStart], Trim::WhiteSpace)),
-    (&["csky"], &labelled::<b'#'>(&[Skip::BeginLabel, Skip::ToFirstBlock], Trim::WhiteSpace).scrubbing(Scrub::LeadingKill)),
+    (&["csky"], &unquoted(&[Skip::BeginLabel, Skip::ToFirstBlock], Trim::WhiteSpace).scrubbing(Scrub::LeadingKill)),
     (&["hexagon"], &labelled::<b'/'>(&[], Trim::Newline)),
     (&["lanai"], &labelled::<b'!'>(&[Skip::FrameStart], Trim::WhiteSpace)),
     (&["loongarch32", "loongarch64"], &labelled::<b'#'>(&[Skip::BeginLabel, Skip::ToFirstBlock], Trim::WhiteSpace)),
@@ -86,18 +86,30 @@ static TRIPLES: &[(&[&str], &Dialect)] = &[
     (&["mips"], &MIPS),
     (&["nvptx"], &NVPTX),
     (&["powerpc", "ppc32", "ppc64"], &POWERPC),
-    (&["riscv32", "riscv64", "ve"], &labelled::<b'#'>(&[Skip::LocalAlias, Skip::BeginLabel, Skip::ToFirstBlock], Trim::WhiteSpace)),
+    (&["riscv32", "riscv64"], &labelled::<b'#'>(&[Skip::LocalAlias, Skip::BeginLabel, Skip::ToFirstBlock], Trim::WhiteSpace)),
     (&["s390x"], &labelled::<b'#'>(&[Skip::FrameStart], Trim::Newline)),
     (&["sparc"], &labelled::<b'!'>(&[], Trim::WhiteSpace)),
     (&["spirv"], &Dialect { shape: None, scrub: Scrub::Nothing, label_suffix: "" }),
+    (&["ve"], &unquoted(&[Skip::LocalAlias, Skip::BeginLabel, Skip::ToFirstBlock], Trim::WhiteSpace)),
     (&["wasm32", "wasm64"], &WASM),
-    (&["xtensa"], &labelled::<b'#'>(&[], Trim::Newline)),
+    (&["xtensa"], &unquoted(&[], Trim::Newline)),
 ];
 
 /// From `name: # @name` to `.Lfunc_end0:`, where `MARKER` starts a comment.
 const fn labelled<const MARKER: u8>(skip: &'static [Skip], trim: Trim) -> Dialect {
     let head: Head = |line, text| announced_label(line, text, MARKER);
-    Dialect::new(head, skip, |_, line, _| end_label(line) == Some(b""), trim)
+    Dialect::new(head, skip, is_end_label, trim)
+}
+
+/// As [`labelled`], for targets where the script passes over names that the comment quotes.
+const fn unquoted(skip: &'static [Skip], trim: Trim) -> Dialect {
+    let head: Head =
+        |line, text| announced_label(line, text, b'#').filter(|_| !line.ends_with(b"\""));
+    Dialect::new(head, skip, is_end_label, trim)
+}
+
+fn is_end_label(_: &[u8], line: &[u8], _: &[u8]) -> bool {
+    end_label(line) == Some(b"")
 }
 
 static X86: Dialect = Dialect::new(

@@ -2,8 +2,10 @@
 
 pub mod asm;
 pub mod dialects;
+pub mod ir;
 pub mod mir;
 pub mod numbering;
+pub mod report;
 pub mod scrub;
 pub mod x86;
 

@@ -3,6 +3,7 @@
 pub mod ir;
 pub mod mir;
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use bstr::ByteSlice;
@@ -33,26 +34,6 @@ fn unused_note(text: &[u8]) -> Option<Range<usize>> {
         return Some(start..usize::MAX);
     }
     Some(start..start + 1 + below().take_while(|line| header::is_unused_entry(line)).count())
-}
-
-/// Ends a test with a check that always matches for each of `prefixes` that has no other.
-pub fn note_unused(
-    plan: &Plan,
-    prefixes: impl IntoIterator<Item = PrefixId>,
-    used: &[bool],
-    draft: &mut Draft,
-) {
-    let unused = prefixes.into_iter().filter(|&prefix| !used[prefix]);
-    let mut names: Vec<&str> = unused.map(|prefix| plan.prefixes.name(prefix)).collect();
-    names.sort_unstable();
-    names.dedup();
-    let marker = plan.source.comment_marker();
-    if !names.is_empty() {
-        put!(draft, marker, marker, " ", header::UNUSED_NOTE);
-    }
-    for name in names {
-        put!(draft, marker, " ", name, ": ", header::ANYTHING);
-    }
 }
 
 /// Reads a test line by line, following the `UTC_ARGS` in it.
@@ -100,6 +81,22 @@ impl<'a> Reader<'a> {
             self.accumulate(command)?;
         }
         Ok(self)
+    }
+
+    /// Ends the test with a check that always matches for each of `prefixes` that has no other.
+    pub fn note_unused(
+        &self,
+        prefixes: impl Iterator<Item = PrefixId>,
+        used: &[bool],
+        draft: &mut Draft,
+    ) {
+        let unused = prefixes.filter(|&prefix| !used[prefix] && !self.options.no_unused_note);
+        let names: BTreeSet<&str> = unused.map(|prefix| self.plan.prefixes.name(prefix)).collect();
+        let marker = self.plan.source.comment_marker();
+        if !names.is_empty() {
+            put!(draft, marker, marker, " ", header::UNUSED_NOTE);
+        }
+        names.iter().for_each(|name| put!(draft, marker, " ", name, ": ", header::ANYTHING));
     }
 
     fn accumulate(&mut self, command: Line) -> Result<(), Diagnostic> {
