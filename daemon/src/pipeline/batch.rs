@@ -1,0 +1,206 @@
+//! Takes many tests through the pipeline, a bounded number of bytes at a time, and writes them.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use blake3::Hash;
+use mirctl_checks::Diagnostic;
+use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
+
+use super::evaluate::{ATTEMPTS, Input, evaluate};
+use super::{Purpose, Report, Review, Status, Test, history};
+use crate::exec::{Class, Halt, Priority};
+use crate::files::{self, Replaced, Snapshot, Stamp};
+use crate::request::Request;
+
+/// The text of the tests in flight, in KiB. With their outputs and new texts they take a few times that.
+const WINDOW_FOR_EACH_JOB: u32 = 6 << 10;
+const SMALLEST_SHARE: u32 = 128;
+/// This many tests or fewer count as interactive work.
+const FEW: usize = 2;
+
+/// Whether a stale test is written.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Writing {
+    Never,
+    Always,
+    /// If this is the change that the user accepted.
+    Change(Hash),
+    /// If the file is still this save of the user's.
+    Save(Stamp),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Order {
+    LongestFirst,
+    /// At idle priority, with the tests that the user has lately worked on first.
+    Background,
+}
+
+#[derive(Clone)]
+pub struct Batch {
+    pub request: Arc<Request>,
+    pub writing: Writing,
+    pub review: Review,
+    pub order: Order,
+}
+
+impl Batch {
+    /// Splits off the reports that need no more work. Blocks.
+    pub fn triage(&self, tests: Vec<Test>) -> (Vec<Report>, Vec<Test>) {
+        let engine = &self.request.engine;
+        let (mut ready, mut work) = (Vec::with_capacity(tests.len()), Vec::new());
+        for test in tests {
+            match self.answer(&test) {
+                Some(report) => ready.push(report),
+                None => work.push(test),
+            }
+        }
+        match self.order {
+            Order::LongestFirst => {
+                work.sort_by_cached_key(|test| Reverse(history::estimate(engine, test)))
+            }
+            Order::Background => work.sort_by_cached_key(|test| {
+                Reverse(engine.memory.last_trouble(&test.path).max(Some(test.stamp.modified())))
+            }),
+        }
+        (ready, work)
+    }
+
+    fn answer(&self, test: &Test) -> Option<Report> {
+        // A watch would only reach the same volatile verdict again.
+        let verdict = test
+            .verdict
+            .as_ref()
+            .filter(|verdict| !verdict.is_volatile || self.order == Order::Background)?;
+        let mut report = verdict.cached_report(&test.path);
+        if verdict.status == Status::Stale {
+            (self.writing == Writing::Never).then_some(())?;
+            self.review.recall(&self.request.engine, &mut report)?;
+        }
+        Some(report)
+    }
+
+    pub async fn process_all(
+        &self,
+        tests: Vec<Test>,
+        report: impl Fn(Report) + Clone + Send + Sync + 'static,
+    ) {
+        self.for_each(tests, |test, priority| {
+            let (batch, report) = (self.clone(), report.clone());
+            async move {
+                // A fault in a generator costs one file, and is reported.
+                let (path, status) = (test.path.clone(), test.purpose.failure());
+                let work = futures::FutureExt::catch_unwind(std::panic::AssertUnwindSafe(
+                    batch.process(test, priority),
+                ));
+                let faulted = |_| {
+                    Report::failure(
+                        path,
+                        status,
+                        "mirctl has a fault; please report this file".to_owned(),
+                    )
+                };
+                report(work.await.unwrap_or_else(faulted));
+            }
+        })
+        .await;
+    }
+
+    /// Starts `work` on each test in order. Dropping the future cancels all of it.
+    pub async fn for_each<F>(&self, tests: Vec<Test>, work: impl Fn(Test, Priority) -> F)
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        let class = match self.order {
+            Order::Background => Class::Background,
+            Order::LongestFirst if tests.len() <= FEW => Class::Interactive,
+            Order::LongestFirst => Class::Bulk,
+        };
+        let jobs = self.request.quota.jobs.clamp(2, 64) as u32;
+        let capacity = WINDOW_FOR_EACH_JOB * jobs;
+        // However large the tests are, there is one in flight for each job. Background work keeps its queue short.
+        let largest_share = capacity / jobs;
+        let smallest_share =
+            if class == Class::Background { largest_share / 2 } else { SMALLEST_SHARE };
+        let (window, mut tasks) = (Arc::new(Semaphore::new(capacity as usize)), JoinSet::new());
+        for (rank, test) in tests.into_iter().enumerate() {
+            let share =
+                (test.stamp.size() >> 10).clamp(smallest_share.into(), largest_share.into());
+            let room = window.clone().acquire_many_owned(share as u32).await;
+            let task = work(test, Priority { class, rank });
+            tasks.spawn(async move {
+                task.await;
+                drop(room);
+            });
+            while tasks.try_join_next().is_some() {}
+        }
+        while tasks.join_next().await.is_some() {}
+    }
+
+    pub async fn process(&self, test: Test, priority: Priority) -> Report {
+        let mut result = Err(Halt::Edited);
+        for _ in 0..ATTEMPTS {
+            result = self.attempt(&test, priority).await;
+            if !matches!(result, Err(Halt::Edited)) {
+                break;
+            }
+        }
+        let status = test.purpose.failure();
+        result.unwrap_or_else(|halt| Report::failure(test.path, status, halt.to_string()))
+    }
+
+    async fn attempt(&self, test: &Test, priority: Priority) -> Result<Report, Halt> {
+        let (request, path) = (&self.request, &test.path);
+        let engine = &request.engine;
+        let old = engine
+            .compute(|| files::read(path))
+            .await
+            .map_err(|error| Halt::Failed(format!("cannot read it: {error}")))?;
+        let input = Input { path, bytes: &old.bytes, is_on_disk: true, purpose: test.purpose };
+        let evaluation = evaluate(request, input, Some(priority)).await?;
+        let mut report = evaluation.report;
+        let Some(new) = evaluation.new_text else { return Ok(report) };
+        let is_written = engine
+            .compute(|| {
+                self.review.complete(engine, &mut report, &old.bytes, &new);
+                self.write(&mut report, &old, &new)
+            })
+            .await?;
+        if is_written && !evaluation.is_volatile {
+            // The next request then finds a verdict for the new text too.
+            let written =
+                Input { path, bytes: &new.into(), is_on_disk: true, purpose: Purpose::Generate };
+            _ = evaluate(request, written, None).await;
+        }
+        Ok(report)
+    }
+
+    fn write(&self, report: &mut Report, old: &Snapshot, new: &[u8]) -> Result<bool, Halt> {
+        let engine = &self.request.engine;
+        let is_wanted = match self.writing {
+            Writing::Never => false,
+            Writing::Always => true,
+            Writing::Change(accepted) => report.change_id == Some(accepted),
+            Writing::Save(stamp) => stamp.is_same_write(&old.stamp),
+        };
+        if !is_wanted {
+            return Ok(false);
+        }
+        match files::replace(&engine.scratch, &report.path, old, new, |stamp| {
+            engine.memory.note_own_write(&report.path, stamp)
+        }) {
+            Ok(Replaced::Done) => report.status = Status::Updated,
+            Ok(Replaced::Edited) => return Err(Halt::Edited),
+            Err(error) => {
+                report.status = Status::Refused;
+                report.diagnostics.push(Diagnostic::error(
+                    None,
+                    format!("cannot write it, so it is as it was: {error}"),
+                ));
+            }
+        }
+        Ok(report.status == Status::Updated)
+    }
+}

@@ -1,0 +1,62 @@
+//! What is said of one file.
+
+use std::path::PathBuf;
+
+use blake3::Hash;
+use mirctl_checks::Diagnostic;
+use mirctl_checks::review::FunctionChange;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
+pub enum Status {
+    Unchanged,
+    Updated,
+    Stale,
+    Refused,
+    Skipped,
+    Pass,
+    Fail,
+    Xfail,
+    Xpass,
+    Unsupported,
+    Pending,
+    Held,
+    Removed,
+}
+
+impl Status {
+    pub fn is_clean(self) -> bool {
+        matches!(self, Status::Unchanged | Status::Pass | Status::Xfail | Status::Unsupported)
+    }
+}
+
+#[derive(Clone)]
+pub struct Report {
+    pub path: PathBuf,
+    pub status: Status,
+    pub compiled: u32,
+    pub cached: u32,
+    pub diagnostics: Vec<Diagnostic>,
+    pub diff: Vec<u8>,
+    pub changes: Vec<FunctionChange>,
+    pub change_id: Option<Hash>,
+}
+
+impl Report {
+    pub fn new(path: PathBuf, status: Status) -> Report {
+        Report {
+            path,
+            status,
+            compiled: 0,
+            cached: 0,
+            diagnostics: Vec::new(),
+            diff: Vec::new(),
+            changes: Vec::new(),
+            change_id: None,
+        }
+    }
+
+    pub fn failure(path: PathBuf, status: Status, message: String) -> Report {
+        Report { diagnostics: vec![Diagnostic::error(None, message)], ..Report::new(path, status) }
+    }
+}

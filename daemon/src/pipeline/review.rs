@@ -1,0 +1,66 @@
+//! Shows how a stale test would change.
+
+use std::time::Duration;
+
+use blake3::Hash;
+use mirctl_checks::review;
+use mirctl_store::Table;
+use similar::{Algorithm, TextDiff};
+
+use super::Report;
+use crate::engine::Engine;
+use crate::key::Key;
+
+/// After this the diff is still right, but may be longer than it need be.
+const DIFF_TIME: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Diff {
+    #[default]
+    None,
+    Full,
+    WithoutRenaming,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Review {
+    pub diff: Diff,
+    pub stat: bool,
+}
+
+fn stat_key(engine: &Engine, change_id: &Hash) -> Hash {
+    Key::new("stat").text(&engine.build).hash(change_id).finish()
+}
+
+impl Review {
+    /// Completes the report of a stale test without its text, if the cache allows.
+    pub(super) fn recall(self, engine: &Engine, report: &mut Report) -> Option<()> {
+        (self.diff == Diff::None).then_some(())?;
+        if self.stat {
+            report.changes = engine.load(Table::Texts, &stat_key(engine, &report.change_id?))?;
+        }
+        Some(())
+    }
+
+    pub(super) fn complete(self, engine: &Engine, report: &mut Report, old: &[u8], new: &[u8]) {
+        if let Some(change_id) = report.change_id.filter(|_| self.stat) {
+            report.changes = review::stat(old, new);
+            engine.save(Table::Texts, &stat_key(engine, &change_id), &report.changes);
+        }
+        report.diff = match self.diff {
+            Diff::None => Vec::new(),
+            Diff::Full => hunks(old, new),
+            Diff::WithoutRenaming => hunks(old, &review::without_renaming(old, new)),
+        };
+    }
+}
+
+fn hunks(old: &[u8], new: &[u8]) -> Vec<u8> {
+    let diff = TextDiff::configure()
+        .algorithm(Algorithm::Patience)
+        .timeout(DIFF_TIME)
+        .diff_lines(old, new);
+    let mut text = Vec::new();
+    diff.unified_diff().to_writer(&mut text).expect("writing to memory cannot fail");
+    text
+}

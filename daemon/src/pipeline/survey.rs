@@ -1,0 +1,185 @@
+//! Turns a request's paths into tests, and answers for those whose verdict is already known.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use anyhow::ensure;
+
+use super::verdict::Verdict;
+use super::{Purpose, Report};
+use crate::engine::CORES;
+use crate::files::{Stamp, walk};
+use crate::folder::Folder;
+use crate::request::Request;
+
+/// How many files a thread takes at a time.
+const CHUNK: usize = 64;
+
+/// Which files of a folder are meant, and what for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Selection {
+    /// Those with a generated header, to regenerate.
+    Generated,
+    /// Those that lit would run, to run.
+    Runnable,
+    /// The generated ones to regenerate, and the others to run.
+    Both,
+}
+
+impl Selection {
+    pub fn purpose(self, is_generated: bool) -> Purpose {
+        match self {
+            Selection::Generated => Purpose::Generate,
+            Selection::Both if is_generated => Purpose::Generate,
+            Selection::Runnable | Selection::Both => Purpose::Test,
+        }
+    }
+
+    fn includes(self, path: &Path, is_generated: bool) -> bool {
+        is_generated || self != Selection::Generated && walk::has_test_extension(path)
+    }
+}
+
+pub struct Test {
+    pub path: PathBuf,
+    pub stamp: Stamp,
+    pub purpose: Purpose,
+    pub verdict: Option<Arc<Verdict>>,
+}
+
+#[derive(Default)]
+pub struct Survey {
+    pub tests: Vec<Test>,
+    pub unreadable: Vec<Report>,
+}
+
+struct Candidate {
+    path: PathBuf,
+    /// The user named the file itself, so it counts whatever it holds.
+    is_named: bool,
+}
+
+impl Survey {
+    /// Blocks. With `only_tests`, a named file counts only if its folder would give it.
+    pub fn take(
+        request: &Request,
+        paths: &[PathBuf],
+        selection: Selection,
+        only_tests: bool,
+    ) -> anyhow::Result<Survey> {
+        ensure!(
+            only_tests
+                || paths.is_empty()
+                || paths.iter().any(|path| path.symlink_metadata().is_ok()),
+            "{}: no such file or folder",
+            paths[0].display()
+        );
+        let mut survey = Survey::default();
+        let candidates = survey.list(paths, selection, only_tests);
+        let next = AtomicUsize::new(0);
+        let work = || {
+            let (mut part, mut folder) = (Survey::default(), None);
+            while let Some(chunk) = candidates.chunks(CHUNK).nth(next.fetch_add(1, Relaxed)) {
+                chunk.iter().try_for_each(|candidate| {
+                    part.look_at(request, candidate, selection, &mut folder)
+                })?;
+            }
+            anyhow::Ok(part)
+        };
+        let runtime = tokio::runtime::Handle::current();
+        let parts = std::thread::scope(|scope| {
+            let assist = || {
+                let _context = runtime.enter();
+                work()
+            };
+            let others: Vec<_> =
+                (1..CORES.min(candidates.len() / CHUNK)).map(|_| scope.spawn(assist)).collect();
+            let joined = others
+                .into_iter()
+                .map(|other| other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+            [work()].into_iter().chain(joined).collect::<anyhow::Result<Vec<_>>>()
+        })?;
+        for part in parts {
+            survey.tests.extend(part.tests);
+            survey.unreadable.extend(part.unreadable);
+        }
+        Ok(survey)
+    }
+
+    fn list(
+        &mut self,
+        paths: &[PathBuf],
+        selection: Selection,
+        only_tests: bool,
+    ) -> Vec<Candidate> {
+        let (folders, files): (Vec<_>, Vec<_>) = paths.iter().partition(|path| path.is_dir());
+        let may_count = |path: &Path| {
+            !only_tests
+                || path.iter().rev().take(2).all(|name| walk::reaches("".as_ref(), name.as_ref()))
+        };
+        let mut candidates: Vec<_> = (files.into_iter().filter(|path| may_count(path)))
+            .map(|path| Candidate { path: path.clone(), is_named: !only_tests })
+            .collect();
+        for found in folders.into_iter().flat_map(|folder| walk::files(folder)) {
+            match found {
+                Ok(path) => candidates.push(Candidate { path, is_named: false }),
+                Err((path, error)) => self.cannot_read(path, selection, &error),
+            }
+        }
+        if paths.len() > 1 {
+            let mut seen = HashSet::with_capacity(candidates.len());
+            candidates.retain(|candidate| seen.insert(candidate.path.as_os_str().to_owned()));
+        }
+        candidates
+    }
+
+    /// `recent` is the folder of the file before, which is usually this one's too.
+    fn look_at<'a>(
+        &mut self,
+        request: &Request,
+        candidate: &'a Candidate,
+        selection: Selection,
+        recent: &mut Option<(&'a Path, Arc<Folder>)>,
+    ) -> anyhow::Result<()> {
+        let Candidate { path, is_named } = candidate;
+        let wanted = |is_generated| *is_named || selection.includes(path, is_generated);
+        let found = path.metadata().and_then(|metadata| {
+            let stamp = Stamp::from(&metadata);
+            let content = (*is_named || metadata.is_file())
+                .then(|| request.engine.memory.content(path, stamp, wanted));
+            Ok(content
+                .transpose()?
+                .filter(|content| wanted(content.is_generated))
+                .map(|content| (stamp, content)))
+        });
+        let (stamp, content) = match found {
+            Ok(Some(found)) => found,
+            Err(error)
+                if *is_named
+                    || walk::has_test_extension(path)
+                        && error.kind() != std::io::ErrorKind::NotFound =>
+            {
+                self.cannot_read(path.clone(), selection, &error);
+                return Ok(());
+            }
+            _ => return Ok(()),
+        };
+        let parent = path.parent().unwrap_or(path);
+        let (_, folder) = match recent {
+            Some(same) if same.0.as_os_str() == parent.as_os_str() => same,
+            _ => recent.insert((parent, request.folder(parent)?)),
+        };
+        let purpose = selection.purpose(content.is_generated);
+        let verdict =
+            content.digest.and_then(|digest| request.known_verdict(folder, purpose, path, &digest));
+        self.tests.push(Test { path: path.clone(), stamp, purpose, verdict });
+        Ok(())
+    }
+
+    fn cannot_read(&mut self, path: PathBuf, selection: Selection, error: &std::io::Error) {
+        let status = selection.purpose(true).failure();
+        self.unreadable.push(Report::failure(path, status, format!("cannot read it: {error}")));
+    }
+}

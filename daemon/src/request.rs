@@ -1,0 +1,131 @@
+//! One command's view of the world: its settings, and the folders and toolchains as it found them.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{bail, ensure};
+use parking_lot::Mutex;
+
+use crate::config::Config;
+use crate::engine::{CORES, Engine};
+use crate::exec::{Quota, Remotes};
+use crate::folder::Folder;
+use crate::settings::{RemoteSettings, Settings};
+use crate::toolchain::{Location, Origin, Toolchain, locate};
+
+/// Who asked, which decides what may run.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Trust {
+    /// The user typed the command, so RUN lines may do anything.
+    Typed,
+    /// A watch or an editor, acting on files that the user may never have read.
+    Confined,
+}
+
+pub struct Request {
+    pub engine: Arc<Engine>,
+    pub settings: Arc<Settings>,
+    pub trust: Trust,
+    pub quota: Arc<Quota>,
+    pub remotes: Remotes,
+    pub tool_time: Mutex<Duration>,
+    found: Mutex<Found>,
+}
+
+#[derive(Default)]
+struct Found {
+    folders: HashMap<PathBuf, Arc<Folder>>,
+    toolchains: HashMap<Location, Arc<Toolchain>>,
+}
+
+impl Request {
+    pub fn new(
+        engine: Arc<Engine>,
+        mut settings: Settings,
+        trust: Trust,
+    ) -> anyhow::Result<Arc<Request>> {
+        if let Some(name) = &settings.generator {
+            let known: Vec<_> = mirctl_checks::generator_names().collect();
+            ensure!(
+                known.contains(&name.as_str()),
+                "there is no generator `{name}`; choose from {}",
+                known.join(", ")
+            );
+        }
+        if trust == Trust::Confined {
+            settings.remote = RemoteSettings::default();
+        }
+        Ok(Arc::new(Request {
+            engine,
+            trust,
+            quota: Quota::new(settings.jobs.unwrap_or(*CORES)),
+            remotes: Remotes::new(settings.remote.clone())?,
+            settings: Arc::new(settings),
+            tool_time: Mutex::default(),
+            found: Mutex::default(),
+        }))
+    }
+
+    /// Blocks the first time, to read settings and identify tools.
+    pub fn folder(&self, path: &Path) -> anyhow::Result<Arc<Folder>> {
+        let mut found = self.found.lock();
+        if let Some(folder) = found.folders.get(path) {
+            return Ok(folder.clone());
+        }
+        let real = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+        let config = Config::find(&real)?;
+        let location = locate(&self.settings, &config, &real)?;
+        let toolchain = match found.toolchains.get(&location) {
+            Some(toolchain) => toolchain.clone(),
+            None => self.open_toolchain(&location)?,
+        };
+        found.toolchains.insert(location, toolchain.clone());
+        let shared_cache = match self.trust {
+            Trust::Typed => self.remotes.cache(&config)?,
+            Trust::Confined => None,
+        };
+        let folder = Arc::new(Folder::new(
+            &real,
+            &self.engine.build,
+            &self.settings,
+            config,
+            toolchain,
+            shared_cache,
+        ));
+        found.folders.insert(path.to_owned(), folder.clone());
+        Ok(folder)
+    }
+
+    pub fn folder_of(&self, test: &Path) -> anyhow::Result<Arc<Folder>> {
+        self.folder(test.parent().unwrap_or(test))
+    }
+
+    fn open_toolchain(&self, location: &Location) -> anyhow::Result<Arc<Toolchain>> {
+        let Engine { registry, scratch, .. } = &*self.engine;
+        if self.trust == Trust::Confined
+            && location.origin == Origin::Checkout
+            && !registry.contains(&location.bin)
+        {
+            bail!(
+                "the checkout names the tools in {}, which you have not used yet; run `mirctl check` on a test once",
+                location.bin.display()
+            );
+        }
+        let toolchain = Toolchain::open(&self.engine, &self.settings, location)?;
+        if self.trust == Trust::Typed {
+            registry.add(scratch, &location.bin);
+        }
+        Ok(Arc::new(toolchain))
+    }
+
+    /// Makes the request look at its tools afresh, after one was replaced under it.
+    pub fn forget_tools(&self) {
+        *self.found.lock() = Found::default();
+    }
+
+    pub fn toolchains(&self) -> BTreeSet<String> {
+        self.found.lock().toolchains.values().map(|toolchain| toolchain.describe()).collect()
+    }
+}

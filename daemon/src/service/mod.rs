@@ -1,0 +1,244 @@
+//! The gRPC edge. Protobuf types go no further than this module.
+
+mod convert;
+mod process;
+mod status;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use mirctl_proto as proto;
+use tokio::sync::{mpsc, watch};
+use tokio::task::block_in_place;
+use tokio_stream::wrappers::UnboundedReceiverStream;
+use tokio_util::sync::CancellationToken;
+use tonic::{Response, Status};
+
+use crate::engine::Engine;
+use crate::pipeline::{self, Selection};
+use crate::request::{Request, Trust};
+use crate::watch::Watches;
+
+type Reply<T> = Result<Response<T>, Status>;
+type Stream<T> = UnboundedReceiverStream<Result<T, Status>>;
+type Sender<T> = mpsc::UnboundedSender<Result<T, Status>>;
+
+pub struct Service {
+    engine: Arc<Engine>,
+    watches: Arc<Watches>,
+    pub stopping: CancellationToken,
+    /// Each call under way holds a receiver, and each new call sends.
+    activity: watch::Sender<()>,
+}
+
+fn refusal(error: anyhow::Error) -> Status {
+    Status::invalid_argument(format!("{error:#}"))
+}
+
+fn stopping() -> Status {
+    Status::unavailable("the daemon is stopping")
+}
+
+impl Service {
+    pub fn new(engine: Arc<Engine>) -> Service {
+        let watches = Arc::new(Watches::resume(engine.clone()));
+        Service {
+            engine,
+            watches,
+            stopping: CancellationToken::new(),
+            activity: watch::Sender::new(()),
+        }
+    }
+
+    pub fn stop(&self) {
+        self.watches.pause();
+        self.stopping.cancel();
+    }
+
+    /// Resolves once there has been no call and no watch for `time`.
+    pub async fn idle_for(&self, time: Duration) {
+        loop {
+            self.activity.closed().await;
+            let mut calls = self.activity.subscribe();
+            if tokio::time::timeout(time, calls.changed()).await.is_err()
+                && self.watches.list().is_empty()
+            {
+                return;
+            }
+        }
+    }
+
+    /// Gives the message, and a token that keeps the daemon from going idle.
+    fn accept<T>(&self, call: tonic::Request<T>) -> Result<(T, watch::Receiver<()>), Status> {
+        if call.metadata().get(proto::BUILD_HEADER).is_some_and(|build| build != &self.engine.build)
+        {
+            return Err(Status::failed_precondition("the daemon is of another build of mirctl"));
+        }
+        let busy = self.activity.subscribe();
+        self.activity.send_replace(());
+        Ok((call.into_inner(), busy))
+    }
+
+    fn request(
+        &self,
+        settings: Option<proto::Settings>,
+        trust: Trust,
+    ) -> Result<Arc<Request>, Status> {
+        Request::new(self.engine.clone(), settings.unwrap_or_default().into(), trust)
+            .map_err(refusal)
+    }
+
+    /// Runs `work` until it ends, the caller goes away or the daemon stops.
+    fn stream<T: Send + 'static, F>(
+        &self,
+        busy: watch::Receiver<()>,
+        work: impl FnOnce(Sender<T>) -> F,
+    ) -> Reply<Stream<T>>
+    where
+        F: Future<Output = anyhow::Result<()>> + Send + 'static,
+    {
+        let (sender, receiver) = mpsc::unbounded_channel();
+        let (work, stop, engine) =
+            (work(sender.clone()), self.stopping.clone(), self.engine.clone());
+        tokio::spawn(async move {
+            let ended = tokio::select! {
+                ended = work => ended.map_err(refusal),
+                () = sender.closed() => Ok(()),
+                () = stop.cancelled() => Err(stopping()),
+            };
+            if let Err(status) = ended {
+                _ = sender.send(Err(status));
+            }
+            drop(sender);
+            engine.compute(|| engine.store.flush()).await;
+            drop(busy);
+        });
+        Ok(Response::new(receiver.into()))
+    }
+}
+
+#[tonic::async_trait]
+impl proto::daemon_server::Daemon for Service {
+    type ProcessStream = Stream<proto::ProcessEvent>;
+    type OutputsStream = Stream<proto::RunOutput>;
+    type StatusStream = Stream<proto::StatusEvent>;
+
+    async fn process(
+        &self,
+        call: tonic::Request<proto::ProcessRequest>,
+    ) -> Reply<Self::ProcessStream> {
+        let (mut message, busy) = self.accept(call)?;
+        let request = self.request(message.settings.take(), Trust::Typed)?;
+        self.stream(busy, |sender| process::process(request, message, sender))
+    }
+
+    async fn process_buffer(
+        &self,
+        call: tonic::Request<proto::BufferRequest>,
+    ) -> Reply<proto::BufferReply> {
+        let (message, _busy) = self.accept(call)?;
+        let request = self.request(message.settings, Trust::Confined)?;
+        let selection =
+            if message.test_hand_written { Selection::Both } else { Selection::Generated };
+        let (path, text) = (convert::path(&message.path).map_err(refusal)?, message.text.into());
+        let work = pipeline::evaluate_buffer(&request, &path, &text, selection);
+        let evaluation =
+            self.stopping.run_until_cancelled(work).await.ok_or_else(stopping)?.map_err(refusal)?;
+        let reply = proto::BufferReply {
+            report: Some(evaluation.report.into()),
+            text: evaluation.new_text.unwrap_or_default(),
+        };
+        Ok(Response::new(reply))
+    }
+
+    async fn outputs(
+        &self,
+        call: tonic::Request<proto::OutputsRequest>,
+    ) -> Reply<Self::OutputsStream> {
+        let (mut message, busy) = self.accept(call)?;
+        let request = self.request(message.settings.take(), Trust::Typed)?;
+        self.stream(busy, |sender| process::outputs(request, message, sender))
+    }
+
+    async fn explain(
+        &self,
+        call: tonic::Request<proto::ExplainRequest>,
+    ) -> Reply<proto::Explanation> {
+        let (message, _busy) = self.accept(call)?;
+        let request = self.request(message.settings, Trust::Typed)?;
+        let path = convert::path(&message.path).map_err(refusal)?;
+        let (runs, diagnostics) = pipeline::explain(&request, &path).await.map_err(refusal)?;
+        let runs = runs.into_iter().map(Into::into).collect();
+        Ok(Response::new(proto::Explanation {
+            runs,
+            diagnostics: convert::diagnostics(diagnostics),
+        }))
+    }
+
+    async fn watch(&self, call: tonic::Request<proto::WatchRequest>) -> Reply<proto::Watches> {
+        let (message, _busy) = self.accept(call)?;
+        let request = self.request(message.settings, Trust::Typed)?;
+        block_in_place(|| {
+            self.watches.add(&request, &convert::paths(&message.folders)?, message.write)
+        })
+        .map_err(refusal)?;
+        Ok(Response::new(convert::watches(&self.watches)))
+    }
+
+    async fn unwatch(&self, call: tonic::Request<proto::UnwatchRequest>) -> Reply<proto::Watches> {
+        let (message, _busy) = self.accept(call)?;
+        block_in_place(|| self.watches.remove(&convert::paths(&message.folders)?))
+            .map_err(refusal)?;
+        Ok(Response::new(convert::watches(&self.watches)))
+    }
+
+    async fn status(
+        &self,
+        call: tonic::Request<proto::StatusRequest>,
+    ) -> Reply<Self::StatusStream> {
+        let (message, busy) = self.accept(call)?;
+        self.stream(busy, |sender| {
+            status::status(self.engine.clone(), self.watches.clone(), message, sender)
+        })
+    }
+
+    async fn cache(&self, call: tonic::Request<proto::CacheRequest>) -> Reply<proto::CacheStats> {
+        let (message, _busy) = self.accept(call)?;
+        let Engine { store, memory, home, .. } = &*self.engine;
+        let stats = block_in_place(|| {
+            match message.action() {
+                proto::cache_request::Action::Stats => {}
+                proto::cache_request::Action::Gc => store.gc()?,
+                proto::cache_request::Action::Clear => {
+                    store.clear()?;
+                    memory.clear();
+                }
+            }
+            std::io::Result::Ok(store.stats())
+        })?;
+        Ok(Response::new(proto::CacheStats {
+            folder: proto::encode_path(&home.store()),
+            entries: stats.entries,
+            disk_bytes: stats.disk_bytes,
+            cap_bytes: stats.cap_bytes,
+            format: stats.format,
+            notice: stats.notice,
+        }))
+    }
+
+    async fn describe(&self, _: tonic::Request<proto::Empty>) -> Reply<proto::Description> {
+        Ok(Response::new(proto::Description {
+            build: self.engine.build.clone(),
+            pid: std::process::id(),
+            running_tools: self.engine.pool.running() as u32,
+            launchers: self.engine.launcher.describe(),
+            no_confinement: mirctl_launch::confinement_support().err(),
+            watches: Some(convert::watches(&self.watches)),
+        }))
+    }
+
+    async fn stop(&self, _: tonic::Request<proto::Empty>) -> Reply<proto::Empty> {
+        Service::stop(self);
+        Ok(Response::new(proto::Empty {}))
+    }
+}

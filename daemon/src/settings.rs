@@ -1,0 +1,82 @@
+//! What a caller's flags and environment say.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+/// Variables that can change what a tool prints. Every tool gets them, and they join its keys.
+const KEYED_VARIABLES: [&str; 9] = [
+    "ASAN_OPTIONS",
+    "AS_SECURE_LOG_FILE",
+    "FILECHECK_OPTS",
+    "LLVM_OVERRIDE_PRODUCER",
+    "LSAN_OPTIONS",
+    "MSAN_OPTIONS",
+    "SOURCE_DATE_EPOCH",
+    "TSAN_OPTIONS",
+    "UBSAN_OPTIONS",
+];
+/// Variables that only commands which are never cached get.
+const UNKEYED_VARIABLES: [&str; 6] = ["HOME", "LANG", "PATH", "TMPDIR", "USER", "VIRTUAL_ENV"];
+/// Every tool gets it, but it counts only through the libraries that it selects.
+pub(crate) const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
+
+/// Whether a variable of the caller's environment can reach a tool.
+pub fn is_passed_to_tools(name: &str) -> bool {
+    name == LIBRARY_PATH || KEYED_VARIABLES.contains(&name) || UNKEYED_VARIABLES.contains(&name)
+}
+
+pub(crate) type Environment = BTreeMap<String, String>;
+
+/// Stored with each watch, so fields may be added but not renamed.
+#[derive(Clone, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub(crate) struct Settings {
+    pub llvm_bin: Option<PathBuf>,
+    pub tools: BTreeMap<String, PathBuf>,
+    pub environment: Environment,
+    pub jobs: Option<usize>,
+    pub script_flags: Vec<String>,
+    pub generator: Option<String>,
+    pub force: bool,
+    pub fix_prefixes: bool,
+    pub fork_server: Option<bool>,
+    pub timeout_seconds: Option<u64>,
+    /// Holds tokens, which are never stored.
+    #[serde(skip)]
+    pub remote: RemoteSettings,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct RemoteSettings {
+    pub cache_url: Option<String>,
+    pub cache_token: Option<String>,
+    pub upload: bool,
+    pub execution_url: Option<String>,
+    pub execution_token: Option<String>,
+    pub instance: Option<String>,
+    pub platform: Vec<(String, String)>,
+    pub ca_file: Option<PathBuf>,
+}
+
+impl Settings {
+    pub fn keyed_environment(&self) -> Environment {
+        let keyed =
+            self.environment.iter().filter(|(name, _)| KEYED_VARIABLES.contains(&name.as_str()));
+        keyed.map(|(name, value)| (name.clone(), value.clone())).collect()
+    }
+
+    pub fn library_path(&self) -> Option<&str> {
+        self.environment.get(LIBRARY_PATH).map(String::as_str)
+    }
+
+    /// The absolute folders of the caller's PATH. A relative one would follow the daemon's folder.
+    pub fn search_path(&self) -> impl Iterator<Item = PathBuf> {
+        self.environment
+            .get("PATH")
+            .into_iter()
+            .flat_map(std::env::split_paths)
+            .filter(|path| path.is_absolute())
+    }
+}

@@ -1,0 +1,222 @@
+//! One watch's loop: saves are handled at once, and everything else by a background sweep.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::PathBuf;
+use std::slice;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep_until};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::events::{Events, Hint};
+use super::{Watch, git};
+use crate::engine::Engine;
+use crate::exec::Priority;
+use crate::pipeline::{Batch, Order, Review, Selection, Survey, Writing};
+
+/// Long enough for the steps of one save to arrive together.
+const SAVE_SETTLES: Duration = Duration::from_millis(3);
+const FOLDER_SETTLES: Duration = Duration::from_millis(200);
+const TOOLCHAIN_SETTLES: Duration = Duration::from_millis(500);
+/// More files than this, each within `FOLDER_SETTLES` of the last, are no person's saves.
+const MOST_SAVES_AT_ONCE: usize = 16;
+/// How often to look when events cannot be had.
+const POLL: Duration = Duration::from_secs(3);
+
+struct Watcher {
+    engine: Arc<Engine>,
+    watch: Arc<Watch>,
+    events: Events,
+    tool_files: Vec<PathBuf>,
+    must_arm: bool,
+    /// Saves that have yet to settle.
+    saved: BTreeSet<PathBuf>,
+    saves_due: Option<Instant>,
+    /// The files saved without a pause, and when the last one was.
+    burst: (BTreeSet<PathBuf>, Instant),
+    saves: HashMap<PathBuf, AbortOnDropHandle<()>>,
+    sweep: Option<AbortOnDropHandle<()>>,
+    sweep_due: Option<Instant>,
+}
+
+/// Blocks until events are being collected, so that a save right after `mirctl watch` is seen.
+pub fn start(engine: Arc<Engine>, watch: Arc<Watch>) -> impl Future<Output = ()> {
+    let mut watcher = Watcher {
+        events: Events::new(watch.registration.folder.clone()),
+        engine,
+        watch,
+        tool_files: Vec::new(),
+        must_arm: true,
+        saved: BTreeSet::new(),
+        saves_due: None,
+        burst: (BTreeSet::new(), Instant::now()),
+        saves: HashMap::new(),
+        sweep: None,
+        sweep_due: Some(Instant::now()),
+    };
+    tokio::task::block_in_place(|| watcher.arm());
+    watcher.run()
+}
+
+async fn when(due: Option<Instant>) {
+    match due {
+        Some(due) => sleep_until(due).await,
+        None => std::future::pending().await,
+    }
+}
+
+impl Watcher {
+    async fn run(mut self) {
+        loop {
+            // A sweep under way is left to finish: all but a new toolchain can wait for the next one.
+            let sweep_due = self.sweep_due.filter(|_| self.sweep.is_none());
+            tokio::select! {
+                biased;
+                hints = self.events.next() => hints.into_iter().for_each(|hint| self.take(hint)),
+                () = when(self.saves_due) => self.start_saves(),
+                () = when(sweep_due) => self.start_sweep(),
+                Some(_) = futures::future::OptionFuture::from(self.sweep.as_mut()) => self.sweep = None,
+                () = self.watch.recrawl.notified() => { self.sweep_due.get_or_insert_with(Instant::now); }
+            }
+        }
+    }
+
+    fn take(&mut self, hint: Hint) {
+        let now = Instant::now();
+        let mut settles = FOLDER_SETTLES;
+        match hint {
+            Hint::Saved(path) => {
+                if now > self.burst.1 + FOLDER_SETTLES {
+                    self.burst.0.clear();
+                }
+                self.burst.0.insert(path.clone());
+                self.burst.1 = now;
+                self.saved.insert(path);
+                self.saves_due = Some(now + SAVE_SETTLES);
+                if self.burst.0.len() > MOST_SAVES_AT_ONCE {
+                    self.saved.clear();
+                    self.saves.clear();
+                    self.sweep = None;
+                }
+            }
+            Hint::Writing(path) => {
+                self.saved.remove(&path);
+                self.saves.remove(&path);
+            }
+            Hint::Toolchain => {
+                self.sweep = None;
+                self.must_arm = true;
+                settles = TOOLCHAIN_SETTLES;
+            }
+            Hint::Lost(problem) => {
+                self.must_arm = true;
+                *self.watch.problem.lock() = problem;
+            }
+            Hint::Other => {}
+        }
+        let is_polling = self.watch.problem.lock().is_some();
+        self.sweep_due = Some(now + settles).max(self.sweep_due.filter(|_| !is_polling));
+    }
+
+    fn arm(&mut self) {
+        let registration = &self.watch.registration;
+        let folder = self
+            .watch
+            .request(&self.engine)
+            .and_then(|request| request.folder(&registration.folder));
+        // While the tool is missing or half linked, the files that it had are the ones to wait for.
+        if let Ok(folder) = folder {
+            self.tool_files = folder.toolchain.main.files().map(PathBuf::from).collect();
+        }
+        let bin = registration.settings.llvm_bin.clone().unwrap_or_default();
+        let problem = self.events.arm(&bin, self.tool_files.iter().cloned()).err();
+        self.must_arm = problem.is_some();
+        *self.watch.problem.lock() = problem;
+    }
+
+    fn start_sweep(&mut self) {
+        if self.must_arm {
+            tokio::task::block_in_place(|| self.arm());
+        }
+        self.sweep_due = self.must_arm.then(|| Instant::now() + POLL);
+        let (engine, watch) = (self.engine.clone(), self.watch.clone());
+        self.sweep = Some(AbortOnDropHandle::new(tokio::spawn(async move {
+            if let Err(error) = sweep(&engine, &watch).await {
+                tracing::info!("{}: {error:#}", watch.registration.folder.display());
+            }
+            engine.news.send_replace(());
+        })));
+    }
+
+    fn start_saves(&mut self) {
+        self.saves_due = None;
+        self.saves.retain(|_, task| !task.is_finished());
+        for path in std::mem::take(&mut self.saved) {
+            let Some(stamp) = crate::files::Stamp::of(&path) else { continue };
+            if self.engine.memory.is_own_write(&path, &stamp)
+                || git::may_have_written(&path, &stamp)
+            {
+                continue;
+            }
+            let writing =
+                if self.watch.registration.write { Writing::Save(stamp) } else { Writing::Never };
+            let (engine, watch, saved) = (self.engine.clone(), self.watch.clone(), path.clone());
+            // Replacing the handle kills the runs of the save before.
+            let task = tokio::spawn(async move {
+                let _busy = watch.saves.read().await;
+                if let Err(error) = handle_save(&engine, &watch, &saved, writing).await {
+                    tracing::info!("{}: {error:#}", saved.display());
+                }
+                engine.news.send_replace(());
+            });
+            self.saves.insert(path, AbortOnDropHandle::new(task));
+        }
+    }
+}
+
+async fn sweep(engine: &Arc<Engine>, watch: &Watch) -> anyhow::Result<()> {
+    let batch = Batch {
+        request: watch.request(engine)?,
+        writing: Writing::Never,
+        review: Review::default(),
+        order: Order::Background,
+    };
+    let (_, work) = tokio::task::block_in_place(|| {
+        let survey = Survey::take(
+            &batch.request,
+            slice::from_ref(&watch.registration.folder),
+            Selection::Both,
+            true,
+        )?;
+        anyhow::Ok(batch.triage(survey.tests))
+    })?;
+    engine.news.send_replace(());
+    let has_work = !work.is_empty();
+    batch.process_all(work, drop).await;
+    if has_work {
+        engine.compute(|| engine.store.flush()).await;
+    }
+    Ok(())
+}
+
+async fn handle_save(
+    engine: &Arc<Engine>,
+    watch: &Watch,
+    path: &PathBuf,
+    writing: Writing,
+) -> anyhow::Result<()> {
+    let batch = Batch {
+        request: watch.request(engine)?,
+        writing,
+        review: Review::default(),
+        order: Order::LongestFirst,
+    };
+    let survey = tokio::task::block_in_place(|| {
+        Survey::take(&batch.request, slice::from_ref(path), Selection::Both, true)
+    })?;
+    for test in survey.tests {
+        batch.process(test, Priority::INTERACTIVE).await;
+    }
+    Ok(())
+}
