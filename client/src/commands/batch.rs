@@ -1,0 +1,152 @@
+//! `update`, `check` and `test`.
+
+use std::collections::BTreeMap;
+use std::io::{BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use mirctl_proto::{Diff, FileStatus, Mode, ProcessRequest, Report, StatusCount, Summary};
+
+use crate::cli::{BatchArgs, CheckArgs, Format, TestArgs};
+use crate::paths::Namer;
+use crate::report::{self, Reporter};
+use crate::{Outcome, connection, git, paths};
+
+/// The reports, by path, and their sum.
+pub struct Results {
+    pub reports: Vec<Report>,
+    pub summary: Summary,
+}
+
+pub async fn regenerate(args: &CheckArgs, mode: Mode) -> anyhow::Result<Outcome> {
+    let shows_diff = args.diff || args.hide_renaming;
+    let (request, mut reporter) = regeneration(args, mode, shows_diff)?;
+    // The summary of changes names every changed file itself.
+    reporter.lists_changed = !args.stat;
+    let results = process(request, &reporter).await?;
+    let is_json = args.batch.output.format == Format::Json;
+    if let Some(patch) = &args.patch {
+        write_file(patch, |file| report::write_patch(file, &results.reports, false))?;
+    }
+    if shows_diff && !is_json {
+        report::ignoring_closed_pipe(report::print_patch(&results.reports))?;
+    }
+    if args.stat && !is_json {
+        reporter.print(&report::stat(&results.reports, &reporter.namer));
+    }
+    Ok(reporter.finish(&results.reports, &results.summary))
+}
+
+pub fn regeneration(
+    args: &CheckArgs,
+    mode: Mode,
+    shows_diff: bool,
+) -> anyhow::Result<(ProcessRequest, Reporter)> {
+    let given = [&args.batch.paths[..], &args.generator.script.swallowed_paths].concat();
+    let (mut request, reporter) = prepare(&args.batch, &given, mode, shows_diff)?;
+    request.settings = request.settings.map(|settings| args.generator.add_to(settings));
+    request.stat = args.stat;
+    request.set_diff(match shows_diff || args.patch.is_some() {
+        true if args.hide_renaming => Diff::WithoutRenaming,
+        true => Diff::Full,
+        false => Diff::None,
+    });
+    Ok((request, reporter))
+}
+
+pub async fn test(args: &TestArgs) -> anyhow::Result<Outcome> {
+    let (mut request, reporter) = prepare(&args.batch, &args.batch.paths, Mode::Test, false)?;
+    request.omit_clean &= args.junit.is_none();
+    let results = process(request, &reporter).await?;
+    if let Some(junit) = &args.junit {
+        write_file(junit, |file| report::write_junit(file, &results.reports, &reporter.namer))?;
+    }
+    Ok(reporter.finish(&results.reports, &results.summary))
+}
+
+fn prepare(
+    args: &BatchArgs,
+    given: &[PathBuf],
+    mode: Mode,
+    shows_diff: bool,
+) -> anyhow::Result<(ProcessRequest, Reporter)> {
+    let mut paths = paths::expand(given)?;
+    let namer = Namer::like(&paths);
+    if let Some(revision) = &args.changed {
+        let scope = if given.is_empty() { vec![git::top_folder(".".as_ref())?] } else { paths };
+        paths = scope
+            .iter()
+            .map(|path| git::changed_files(path, revision))
+            .collect::<anyhow::Result<Vec<_>>>()?
+            .concat();
+    }
+    // Old warnings on a folder's unchanged tests would bury the news.
+    let omit_clean = args.output.format != Format::Json
+        && !args.output.verbose
+        && paths.iter().any(|path| path.is_dir());
+    let request = ProcessRequest {
+        settings: Some(args.remote.add_to(args.tools.settings()?)?),
+        mode: mode.into(),
+        paths: paths::encode(&paths)?,
+        only_tests: args.changed.is_some(),
+        omit_clean,
+        ..Default::default()
+    };
+    let mut reporter = Reporter::new(args.output, namer, shows_diff);
+    reporter.explains_unsupported = paths.len() == 1 && paths[0].is_file();
+    Ok((request, reporter))
+}
+
+/// Reports each file as it is finished. Finishes the job with a new daemon if the first dies.
+pub async fn process(request: ProcessRequest, reporter: &Reporter) -> anyhow::Result<Results> {
+    let mut reports = BTreeMap::<Vec<u8>, Report>::new();
+    let summary = connection::call(async |mut client| {
+        let mut events = client.process(connection::request(request.clone())).await?.into_inner();
+        while let Some(event) = events.message().await? {
+            for report in event.reports {
+                let earlier = reports.get(&report.path).map(Report::status);
+                if earlier != Some(report.status()) && earlier != Some(FileStatus::Updated) {
+                    reporter.announce(&report);
+                    reports.insert(report.path.clone(), report);
+                }
+            }
+            reporter.progress(event.done, event.total);
+            if let Some(summary) = event.summary {
+                return Ok(summary);
+            }
+        }
+        Err(tonic::Status::cancelled("the daemon stopped before it had finished").into())
+    });
+    let summary = summary.await;
+    reporter.clear_progress();
+    let mut results = Results { reports: reports.into_values().collect(), summary: summary? };
+    results.count_updates(FileStatus::Unchanged);
+    Ok(results)
+}
+
+impl Results {
+    /// Counts as updated the files that were written outside the summary's request, which took them for `other`.
+    pub fn count_updates(&mut self, other: FileStatus) {
+        let updated =
+            self.reports.iter().filter(|report| report.status() == FileStatus::Updated).count()
+                as u32;
+        let mut counts: BTreeMap<_, _> =
+            self.summary.counts.iter().map(|count| (count.status(), count.files)).collect();
+        let uncounted =
+            updated.saturating_sub(counts.insert(FileStatus::Updated, updated).unwrap_or_default());
+        counts.entry(other).and_modify(|files| *files = files.saturating_sub(uncounted));
+        let counts = counts.into_iter().filter(|(_, files)| *files > 0);
+        self.summary.counts =
+            counts.map(|(status, files)| StatusCount { status: status.into(), files }).collect();
+    }
+}
+
+fn write_file(
+    path: &Path,
+    write: impl FnOnce(&mut dyn Write) -> std::io::Result<()>,
+) -> anyhow::Result<()> {
+    let written = std::fs::File::create(path)
+        .map(BufWriter::new)
+        .and_then(|mut file| write(&mut file).and(file.flush()));
+    written.with_context(|| format!("{}: cannot write it", path.display()))
+}

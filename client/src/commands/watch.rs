@@ -1,0 +1,94 @@
+//! `watch`, `unwatch` and `status`.
+
+use std::io::{Write, stdout};
+use std::path::PathBuf;
+
+use mirctl_proto::{FileStatus, StatusRequest, UnwatchRequest, WatchRequest, Watches, decode_path};
+
+use crate::Outcome;
+use crate::cli::{Format, StatusArgs, WatchArgs};
+use crate::connection::{self, request};
+use crate::paths::{self, Namer};
+use crate::report::{Reporter, printable};
+
+pub async fn watch(args: &WatchArgs) -> anyhow::Result<Outcome> {
+    let message = WatchRequest {
+        settings: Some(args.tools.settings()?),
+        folders: paths::encode(&args.folders)?,
+        write: args.write,
+    };
+    let watches =
+        connection::call(async |mut client| Ok(client.watch(request(message.clone())).await?))
+            .await?;
+    write!(stdout(), "{}", describe(watches.get_ref()))?;
+    Ok(Outcome::AllWell)
+}
+
+pub async fn unwatch(folders: &[PathBuf]) -> anyhow::Result<Outcome> {
+    let message = UnwatchRequest { folders: paths::encode(folders)? };
+    let watches =
+        connection::call(async |mut client| Ok(client.unwatch(request(message.clone())).await?))
+            .await?;
+    write!(stdout(), "{}", describe(watches.get_ref()))?;
+    Ok(Outcome::AllWell)
+}
+
+pub fn describe(watches: &Watches) -> String {
+    if watches.entries.is_empty() {
+        return "nothing is watched; start with `mirctl watch DIR`\n".to_owned();
+    }
+    let lines = watches.entries.iter().map(|watch| {
+        let (folder, bin) =
+            (decode_path(&watch.folder).display(), decode_path(&watch.llvm_bin).display());
+        let writing = if watch.write { ", writing on save" } else { "" };
+        let problem = watch
+            .problem
+            .as_ref()
+            .map(|problem| format!("  warning: {problem}\n"))
+            .unwrap_or_default();
+        format!("watching {folder} with the tools in {bin}{writing}\n{problem}")
+    });
+    printable(&lines.collect::<String>()).into_owned()
+}
+
+pub async fn status(args: &StatusArgs) -> anyhow::Result<Outcome> {
+    let is_text = args.output.format == Format::Text;
+    let message = StatusRequest {
+        paths: paths::encode(&args.paths)?,
+        wait: args.wait,
+        follow: args.follow,
+        omit_clean: is_text && !args.output.verbose,
+    };
+    connection::call(async |mut client| {
+        let mut reporter = Reporter::new(args.output, Namer::like(&args.paths), false);
+        let mut events = client.status(request(message.clone())).await?.into_inner();
+        let mut outcome = Outcome::AllWell;
+        while let Some(event) = events.message().await? {
+            let Some(summary) = event.summary else {
+                event.reports.iter().try_for_each(|report| reporter.follow(report))?;
+                continue;
+            };
+            let watches = event.watches.unwrap_or_default();
+            reporter.print(&describe(&watches));
+            // After a relink, every test is pending.
+            let is_brief = !args.output.verbose
+                && event
+                    .reports
+                    .iter()
+                    .filter(|report| report.status() == FileStatus::Pending)
+                    .count()
+                    > 20;
+            let listed = event
+                .reports
+                .iter()
+                .filter(|report| !is_brief || report.status() != FileStatus::Pending);
+            listed.for_each(|report| reporter.announce(report));
+            if !watches.entries.is_empty() {
+                reporter.shows_runs = false;
+                outcome = reporter.finish(&event.reports, &summary);
+            }
+        }
+        Ok(outcome)
+    })
+    .await
+}

@@ -1,0 +1,112 @@
+//! One version of an editor's text, and the smallest edits that turn it into another.
+
+use std::time::Duration;
+
+use lsp_types::{Position, Range, TextEdit, Uri};
+use similar::{Algorithm, DiffTag, TextDiff};
+
+/// After this the edits are still right, but may be larger than they need be.
+const DIFF_TIME: Duration = Duration::from_millis(50);
+
+pub struct Buffer {
+    pub uri: Uri,
+    pub version: i32,
+    pub text: String,
+}
+
+impl Buffer {
+    /// `None` for a buffer that is no file.
+    pub fn path(&self) -> Option<Vec<u8>> {
+        let is_file = self.uri.scheme().is_some_and(|scheme| scheme.eq_lowercase("file"));
+        is_file.then(|| self.uri.path().as_estr().decode().into_bytes().into_owned())
+    }
+
+    pub fn is_generated(&self) -> bool {
+        mirctl_checks::has_generated_header(self.text.as_bytes())
+    }
+
+    /// Whole lines only. The editor, not an edit, decides how a buffer's lines end.
+    pub fn edits_to(&self, new: &[u8]) -> Vec<TextEdit> {
+        let mut new = String::from_utf8_lossy(new);
+        if self.text.split_inclusive('\n').next().is_some_and(|first| first.ends_with("\r\n")) {
+            new = new.replace("\r\n", "\n").replace('\n', "\r\n").into();
+        }
+        let diff = TextDiff::configure()
+            .algorithm(Algorithm::Patience)
+            .timeout(DIFF_TIME)
+            .diff_lines(self.text.as_str(), &new);
+        let old = diff.old_slices();
+        let start_of = |line: usize| match old.last() {
+            Some(last) if line == old.len() && !last.ends_with(['\n', '\r']) => {
+                Position::new(line as u32 - 1, last.encode_utf16().count() as u32)
+            }
+            _ => Position::new(line as u32, 0),
+        };
+        // The old side's place is counted here: an insertion's own index may lie after its neighbour's deletion.
+        let (mut edits, mut line) = (Vec::<TextEdit>::new(), 0);
+        for operation in diff.ops() {
+            let range = Range::new(start_of(line), start_of(line + operation.old_range().len()));
+            line += operation.old_range().len();
+            if operation.tag() == DiffTag::Equal {
+                continue;
+            }
+            let text = diff.new_slices()[operation.new_range()].concat();
+            match edits.last_mut().filter(|last| last.range.end == range.start) {
+                Some(last) => {
+                    last.range.end = range.end;
+                    last.new_text += &text;
+                }
+                None => edits.push(TextEdit::new(range, text)),
+            }
+        }
+        edits
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn buffer(text: &str) -> Buffer {
+        Buffer { uri: "file:///a%20b.ll".parse().unwrap(), version: 1, text: text.to_owned() }
+    }
+
+    fn applied(text: &str, edits: &[TextEdit]) -> String {
+        let offset = |at: Position| {
+            let start: usize =
+                text.split_inclusive('\n').take(at.line as usize).map(str::len).sum();
+            start
+                + text[start..]
+                    .chars()
+                    .take(at.character as usize)
+                    .map(char::len_utf8)
+                    .sum::<usize>()
+        };
+        edits.iter().rev().fold(text.to_owned(), |mut text, edit| {
+            text.replace_range(offset(edit.range.start)..offset(edit.range.end), &edit.new_text);
+            text
+        })
+    }
+
+    #[test]
+    fn a_windows_buffer_keeps_its_line_ends() {
+        let edits = buffer("a\r\nb\r\nc\r\n").edits_to(b"a\nx\nc\n");
+        assert_eq!(
+            edits,
+            [TextEdit::new(Range::new(Position::new(1, 0), Position::new(2, 0)), "x\r\n".into())]
+        );
+        assert_eq!(buffer("").path().unwrap(), b"/a b.ll");
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, cases: 2000, ..Default::default() })]
+
+        #[test]
+        fn edits_give_the_new_text(old in "([abé]?\n){0,12}[aé]?", new in "([abé]?\n){0,12}") {
+            prop_assert_eq!(applied(&old, &buffer(&old).edits_to(new.as_bytes())), new);
+        }
+    }
+}

@@ -1,0 +1,195 @@
+//! Reports for people and for programs.
+
+mod github;
+mod json;
+mod junit;
+mod patch;
+mod stat;
+
+use std::borrow::Cow;
+use std::cell::OnceCell;
+use std::io::{self, IsTerminal, Write, stderr, stdout};
+use std::time::{Duration, Instant};
+
+use indicatif::{ProgressBar, ProgressStyle};
+pub use junit::write_junit;
+use mirctl_proto::{Diagnostic, FileStatus, Report, Summary};
+pub use patch::{print_patch, write_patch};
+pub use stat::stat;
+
+use crate::Outcome;
+use crate::cli::{Format, OutputArgs};
+use crate::paths::Namer;
+
+/// A quicker command shows no progress bar.
+const PROGRESS_AFTER: Duration = Duration::from_millis(100);
+
+pub struct Reporter {
+    pub namer: Namer,
+    /// Whether each stale or updated file gets a line.
+    pub lists_changed: bool,
+    pub explains_unsupported: bool,
+    /// Whether the summary counts tool runs and time.
+    pub shows_runs: bool,
+    output: OutputArgs,
+    /// Then words for people go to standard error.
+    is_stdout_data: bool,
+    begun: Instant,
+    bar: OnceCell<ProgressBar>,
+}
+
+/// Text from a test or a tool, made unable to drive a terminal.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let is_unsafe = |c: char| c.is_control() && c != '\n' && c != '\t';
+    if text.contains(is_unsafe) { text.replace(is_unsafe, "\u{FFFD}").into() } else { text.into() }
+}
+
+/// A reader that has seen enough, such as `head`, does not change the exit status.
+pub fn ignoring_closed_pipe(result: io::Result<()>) -> io::Result<()> {
+    result.or_else(
+        |error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) },
+    )
+}
+
+/// `path:line: label: message`.
+pub fn located(path: &[u8], diagnostic: &Diagnostic, label: &str, namer: &Namer) -> String {
+    let line = diagnostic.line.map(|line| format!(":{line}")).unwrap_or_default();
+    let label = if label.is_empty() { String::new() } else { format!("{label}: ") };
+    format!(
+        "{}{line}: {label}{}",
+        namer.name(path).display(),
+        namer.rename_in(&diagnostic.message, path)
+    )
+}
+
+impl Reporter {
+    pub fn new(output: OutputArgs, namer: Namer, is_stdout_data: bool) -> Reporter {
+        Reporter {
+            namer,
+            lists_changed: true,
+            explains_unsupported: false,
+            shows_runs: true,
+            output,
+            is_stdout_data: is_stdout_data || output.format == Format::Json,
+            begun: Instant::now(),
+            bar: OnceCell::new(),
+        }
+    }
+
+    /// Prints words for people.
+    pub fn print(&self, text: &str) {
+        let text = printable(text);
+        let write = || {
+            _ = if self.is_stdout_data {
+                write!(stderr(), "{text}")
+            } else {
+                write!(stdout(), "{text}")
+            }
+        };
+        self.bar.get().map_or_else(write, |bar| bar.suspend(write));
+    }
+
+    /// Says what there is to say of a file as soon as it is finished.
+    pub fn announce(&self, report: &Report) {
+        if self.output.format == Format::Text {
+            self.print(&self.lines(report, self.output.verbose));
+        }
+    }
+
+    /// Prints a change of status, for as long as someone reads.
+    pub fn follow(&self, report: &Report) -> io::Result<()> {
+        let text = match self.output.format {
+            Format::Text => printable(&self.lines(report, true)).into_owned(),
+            Format::Json => json::row(report, &self.namer),
+            Format::Github => github::annotations(report),
+        };
+        stdout().write_all(text.as_bytes())
+    }
+
+    fn lines(&self, report: &Report, is_verbose: bool) -> String {
+        let (status, word) = (report.status(), report.status().word());
+        let is_listed = match status {
+            FileStatus::Unchanged | FileStatus::Pass | FileStatus::Xfail => is_verbose,
+            FileStatus::Unsupported if !is_verbose && !self.explains_unsupported => {
+                return String::new();
+            }
+            FileStatus::Stale | FileStatus::Updated => self.lists_changed,
+            _ => true,
+        };
+        let is_explained =
+            matches!(status, FileStatus::Skipped | FileStatus::Unsupported | FileStatus::Held);
+        let is_reason = |diagnostic: &Diagnostic| diagnostic.is_error || is_explained;
+        let mut text = String::new();
+        if is_listed && !report.diagnostics.iter().any(is_reason) {
+            text = format!("{}: {word}\n", self.namer.name(&report.path).display());
+        }
+        for diagnostic in &report.diagnostics {
+            text += &located(
+                &report.path,
+                diagnostic,
+                if is_reason(diagnostic) { &word } else { "warning" },
+                &self.namer,
+            );
+            text.push('\n');
+        }
+        text
+    }
+
+    pub fn progress(&self, done: u32, total: u32) {
+        if done < total && self.begun.elapsed() > PROGRESS_AFTER && stderr().is_terminal() {
+            let style = || {
+                ProgressStyle::with_template("{wide_bar} {pos}/{len} files, {elapsed}")
+                    .expect("a valid template")
+            };
+            self.bar
+                .get_or_init(|| ProgressBar::new(total.into()).with_style(style()))
+                .set_position(done.into());
+        }
+    }
+
+    pub fn clear_progress(&self) {
+        self.bar.get().inspect(|bar| bar.finish_and_clear());
+    }
+
+    /// Prints the reports that are for programs, and the summary line.
+    pub fn finish(&self, reports: &[Report], summary: &Summary) -> Outcome {
+        let rows: String = match self.output.format {
+            Format::Text => String::new(),
+            Format::Json => reports.iter().map(|report| json::row(report, &self.namer)).collect(),
+            Format::Github => reports.iter().map(github::annotations).collect(),
+        };
+        _ = stdout().write_all(rows.as_bytes());
+        for warning in &summary.warnings {
+            _ = writeln!(stderr(), "mirctl: warning: {}", printable(warning));
+        }
+        self.print(&self.summary_line(summary));
+        Outcome::findings_if(summary.counts.iter().any(|count| count.status().is_finding()))
+    }
+
+    fn summary_line(&self, summary: &Summary) -> String {
+        let counts: Vec<_> = summary
+            .counts
+            .iter()
+            .map(|count| format!("{} {}", count.files, count.status().word()))
+            .collect();
+        if counts.is_empty() {
+            return "no tests found\n".to_owned();
+        }
+        let mut line = counts.join(", ");
+        if summary.omitted_with_warnings > 0 {
+            line += &format!(" ({} with warnings, which -v shows)", summary.omitted_with_warnings);
+        }
+        if self.shows_runs {
+            let seconds = self.begun.elapsed().as_secs_f64();
+            line += &format!(
+                "; {} compiled, {} cached; {seconds:.2} s",
+                summary.compiled, summary.cached
+            );
+            if self.output.verbose {
+                line += &format!(" (tools used {:.2} s of CPU)", summary.tool_seconds);
+            }
+        }
+        summary.toolchains.iter().for_each(|toolchain| line += &format!("; {toolchain}"));
+        line + "\n"
+    }
+}
