@@ -8,16 +8,17 @@ use foldhash::{HashMap, HashSet};
 use crate::directive::{Directive, Kind, is_separator};
 use crate::draft::{Cause, Draft};
 use crate::outline::{Units, outline};
+use crate::plan::Outputs;
 use crate::prefixes::{self, PrefixId};
-use crate::source::GeneratedLines;
+use crate::repair::Repair;
 use crate::text::{Scan, trimmed_lines};
-use crate::{Change, Diagnostic, Plan, Severity, header};
+use crate::{Change, Diagnostic, Plan, Severity, header, run_line};
 
 /// How many names one message lists.
 const LISTED: usize = 5;
 
 /// The findings on a draft. Unless the file really changes, none is an error.
-pub fn inspect(plan: &Plan, draft: &Draft, change: Change) -> Vec<Diagnostic> {
+pub fn inspect(plan: &Plan, outputs: &Outputs, draft: &Draft, change: Change) -> Vec<Diagnostic> {
     let old = Coverage::of(plan, plan.source.text());
     let changed = (change == Change::Real).then(|| Coverage::of(plan, &draft.text));
     let new = changed.as_ref().unwrap_or(&old);
@@ -27,7 +28,7 @@ pub fn inspect(plan: &Plan, draft: &Draft, change: Change) -> Vec<Diagnostic> {
         findings.extend(unsettled_conflict(plan, draft));
         findings.extend(dropped_lines(plan, draft));
     }
-    findings.extend(unchecked_units(plan, draft, &old, new));
+    findings.extend(unchecked_units(plan, draft, &old, new, || suggestion(plan, outputs)));
     if findings.iter().all(|finding| finding.severity != Severity::Error) {
         findings.extend(nothing_asserted(plan, &old, new));
     }
@@ -79,6 +80,19 @@ impl<'a> Coverage<'a> {
         coverage
     }
 
+    fn orphans(&self, plan: &Plan) -> BTreeMap<&'a [u8], usize> {
+        let mut orphans = self.other_prefixes.clone();
+        if !orphans.is_empty() {
+            // A RUN line that is commented out, or is for another build, still owns its checks.
+            let text = plan.source.text();
+            let written = run_line::as_written(text);
+            let used = plan.run_lines.iter().chain(&written).flat_map(prefixes::of_each_filecheck);
+            used.flatten().for_each(|name| _ = orphans.remove(name.as_bytes()));
+            prefixes::named_in(text).for_each(|name| _ = orphans.remove(name));
+        }
+        orphans
+    }
+
     fn covers(&self, unit: &[u8], prefixes: &[PrefixId]) -> bool {
         prefixes.iter().any(|&prefix| self.checked.contains(&(unit, prefix)))
     }
@@ -106,7 +120,7 @@ fn quoted(text: &[u8]) -> String {
 }
 
 /// A merge conflict is settled only if the generator rewrites every check in it.
-fn unsettled_conflict(plan: &Plan, draft: &Draft) -> Option<Diagnostic> {
+pub fn unsettled_conflict(plan: &Plan, draft: &Draft) -> Option<Diagnostic> {
     let conflicts = plan.source.conflicts();
     let lines: Vec<&[u8]> = plan.source.text().lines().take(conflicts.last()?.lines.end).collect();
     let conflict = conflicts.iter().find(|conflict| {
@@ -161,7 +175,13 @@ struct Unchecked<'a> {
 }
 
 /// Reports units without checks under some run: an error if they had them, else a warning.
-fn unchecked_units(plan: &Plan, draft: &Draft, old: &Coverage, new: &Coverage) -> Vec<Diagnostic> {
+fn unchecked_units(
+    plan: &Plan,
+    draft: &Draft,
+    old: &Coverage,
+    new: &Coverage,
+    suggestion: impl Fn() -> String,
+) -> Vec<Diagnostic> {
     let causes: HashMap<(&[u8], usize), Cause> =
         draft.gaps.iter().map(|gap| ((&gap.unit[..], gap.run), gap.cause)).collect();
     let mut suspects: HashSet<&[u8]> = causes.keys().map(|(unit, _)| *unit).collect();
@@ -213,9 +233,19 @@ fn unchecked_units(plan: &Plan, draft: &Draft, old: &Coverage, new: &Coverage) -
                 format!("no checks for {names} under {place}: {why}"),
             );
         }
-        Diagnostic::error(line, format!("{names} would lose all checks under {place}: {why}"))
+        let edit = if cause == Cause::Conflict { suggestion() } else { String::new() };
+        Diagnostic::error(line, format!("{names} would lose all checks under {place}: {why}{edit}"))
     };
     groups.into_iter().map(report).collect()
+}
+
+/// The RUN lines as `--fix-prefixes` would write them.
+fn suggestion(plan: &Plan, outputs: &Outputs) -> String {
+    let edits = Repair::of(plan, outputs).map(|repair| repair.edits()).unwrap_or_default();
+    let lead = if edits.is_empty() { "" } else { ", which writes" };
+    edits.iter().fold(lead.to_owned(), |text, (index, line)| {
+        format!("{text}\n  {}: {}", plan.source.line_on_disk(index + 1), line.to_str_lossy())
+    })
 }
 
 fn nothing_asserted(plan: &Plan, old: &Coverage, new: &Coverage) -> Option<Diagnostic> {
@@ -236,15 +266,15 @@ fn nothing_asserted(plan: &Plan, old: &Coverage, new: &Coverage) -> Option<Diagn
     Some(Diagnostic::error(first.and_then(|(_, &index)| on_disk(plan, index)), message))
 }
 
+/// The prefixes that have generated-looking checks and no RUN line, each with its first line.
+pub fn orphans(plan: &Plan) -> BTreeMap<&[u8], usize> {
+    Coverage::of(plan, plan.source.text()).orphans(plan)
+}
+
 fn orphan_prefixes(plan: &Plan, old: &Coverage) -> Option<Diagnostic> {
-    old.other_prefixes.first_key_value()?;
-    let written = GeneratedLines::of(plan.source.text());
-    let expanded: HashSet<&[u8]> =
-        plan.run_lines.iter().flat_map(|run| prefixes::named_in(run.text.as_bytes())).collect();
-    let is_orphan = |prefix: &[u8]| !written.knows(prefix) && !expanded.contains(prefix);
-    let orphans = || old.other_prefixes.iter().filter(|(prefix, _)| is_orphan(prefix));
-    let line = on_disk(plan, *orphans().map(|(_, index)| index).min()?);
-    let names = listed(orphans().map(|(prefix, _)| quoted(prefix)));
+    let orphans = old.orphans(plan);
+    let line = on_disk(plan, *orphans.values().min()?);
+    let names = listed(orphans.keys().map(|prefix| quoted(prefix)));
     let message = format!(
         "no RUN line uses {names}, so those checks test nothing; --fix-prefixes removes them"
     );

@@ -4,6 +4,7 @@
 //! [`Source::parse`] cleans a test, [`plan`] says which commands to run, and [`Plan::render`]
 //! makes the new text from their output, with the guard's findings.
 
+mod blocks;
 mod diagnostic;
 mod directive;
 mod draft;
@@ -11,11 +12,14 @@ mod generators;
 mod guard;
 mod header;
 pub mod limits;
+mod merge;
 mod options;
 mod outline;
 mod output;
 mod plan;
 mod prefixes;
+mod repair;
+pub mod review;
 mod rewrite;
 mod run_line;
 mod source;
@@ -26,7 +30,9 @@ mod text;
 pub use diagnostic::{Diagnostic, Severity, Stop};
 pub use generators::generator_names;
 pub use header::has_generated_header;
+pub use merge::{Merged, merge};
 pub use options::{Arity, Flag, flags};
+pub use output::locate::functions_in_output;
 pub use plan::{Change, Plan, Rendered, Request, plan};
 pub use run_line::{GeneratingLine, RunLine, Stdin};
 pub use source::Source;

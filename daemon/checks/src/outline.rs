@@ -17,8 +17,6 @@ pub enum Units {
 pub struct Entry<'a> {
     /// 0-based.
     pub index: usize,
-    #[allow(dead_code)]
-    pub line: &'a [u8],
     pub directive: Option<Directive<'a>>,
     /// The function around it or, for a check outside any, the one that its label names.
     pub unit: Option<&'a [u8]>,
@@ -77,7 +75,7 @@ pub fn outline(text: &[u8], units: Units) -> impl Iterator<Item = Entry<'_>> {
                 (position.enclosing.or(position.labelled), false)
             }
         };
-        Entry { index, line, directive, unit, opens }
+        Entry { index, directive, unit, opens }
     })
 }
 
@@ -86,7 +84,8 @@ pub fn defined_function(line: &[u8]) -> Option<&[u8]> {
     Some(leading_name(line.past(is_space).after("define")?.past1(is_space)?.cut(b'@')?.1))
 }
 
-fn leading_name(text: &[u8]) -> &[u8] {
+/// The name, quoted or not, that a text starts with.
+pub fn leading_name(text: &[u8]) -> &[u8] {
     match text {
         [quote @ (b'"' | b'\''), rest @ ..] => rest.cut(*quote).map_or(rest, |(name, _)| name),
         _ => text.span(is_name).0,

@@ -46,6 +46,7 @@ pub struct Rendered {
 }
 
 /// A test, its generator and the commands whose output that needs.
+#[derive(Clone)]
 pub struct Plan {
     pub(crate) source: Arc<Source>,
     pub(crate) generator: &'static Generator,
@@ -125,10 +126,9 @@ impl Plan {
     /// Regenerates the test. `outputs[i]` has one entry for each run of `lines()[i]`.
     pub fn render(&self, outputs: &[Vec<Bytes>]) -> Result<Rendered, Diagnostic> {
         let outputs = self.checked(outputs)?;
-        let mut draft = Draft::for_source(&self.source);
-        (self.generator.render)(self, &outputs, &mut draft)?;
+        let draft = self.draft(&outputs)?;
         let change = compare(self.source.bytes_on_disk(), &draft.text);
-        let findings = guard::inspect(self, &draft, change);
+        let findings = guard::inspect(self, &outputs, &draft, change);
         let needs_filecheck = |run: &usize| !matches!(self.lines[*run].stdin, Stdin::EachOf(_));
         let verify = match change {
             Change::Real => (0..self.lines.len()).filter(needs_filecheck).collect(),
@@ -137,12 +137,30 @@ impl Plan {
         Ok(Rendered { text: draft.text, change, findings, verify })
     }
 
-    pub(crate) fn checked<'a>(&self, outputs: &'a [Vec<Bytes>]) -> Result<Outputs<'a>, Diagnostic> {
-        let run_counts = self.lines.iter().map(|line| match &line.stdin {
+    pub(crate) fn draft(&self, outputs: &Outputs) -> Result<Draft, Diagnostic> {
+        let mut draft = Draft::for_source(&self.source);
+        (self.generator.render)(self, outputs, &mut draft)?;
+        Ok(draft)
+    }
+
+    /// A draft for tools that print nothing. It shows which lines any draft carries over.
+    pub(crate) fn draft_without_output(&self) -> Result<Draft, Diagnostic> {
+        self.draft(&Outputs(self.run_counts().map(|count| vec![Cow::default(); count]).collect()))
+    }
+
+    pub(crate) fn with_prefixes(&self, prefixes: Prefixes) -> Self {
+        Self { prefixes, ..self.clone() }
+    }
+
+    fn run_counts(&self) -> impl Iterator<Item = usize> {
+        self.lines.iter().map(|line| match &line.stdin {
             Stdin::EachOf(inputs) => inputs.len(),
             Stdin::Test | Stdin::Nothing => 1,
-        });
-        if !run_counts.eq(outputs.iter().map(Vec::len)) {
+        })
+    }
+
+    pub(crate) fn checked<'a>(&self, outputs: &'a [Vec<Bytes>]) -> Result<Outputs<'a>, Diagnostic> {
+        if !self.run_counts().eq(outputs.iter().map(Vec::len)) {
             return Err(Diagnostic::error(None, "the outputs do not match the plan's commands"));
         }
         let with_unix_ends = |output: &'a Bytes| match memchr::memchr(b'\r', output) {

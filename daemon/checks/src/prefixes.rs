@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 
+use crate::RunLine;
 use crate::directive::Directive;
 use crate::text::{Scan, is_space};
 
@@ -12,7 +13,6 @@ pub type PrefixId = usize;
 
 /// One `--check-prefix` or `--check-prefixes` option of a command.
 pub struct PrefixOption<'a> {
-    #[allow(dead_code)]
     pub range: Range<usize>,
     pub list: &'a [u8],
 }
@@ -39,8 +39,13 @@ pub fn used_by(filecheck: &str) -> Vec<String> {
     if named.is_empty() { vec!["CHECK".to_owned()] } else { named }
 }
 
+/// The prefixes of each FileCheck command in a RUN line.
+pub fn of_each_filecheck(run: &RunLine) -> impl Iterator<Item = Vec<String>> {
+    run.text.split("FileCheck").skip(1).map(used_by)
+}
+
 /// The prefixes of the generating RUN lines, numbered in order of first use.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Prefixes {
     names: Vec<String>,
     ids: HashMap<Vec<u8>, PrefixId>,
@@ -86,9 +91,14 @@ impl Prefixes {
         runs
     }
 
-    /// Whether the line is a check with one of these prefixes.
+    /// The line as a check with one of these prefixes.
+    #[inline]
+    pub fn check<'a>(&self, line: &'a [u8]) -> Option<Directive<'a>> {
+        Directive::parse(line).filter(|check| self.ids.contains_key(check.prefix))
+    }
+
     #[inline]
     pub fn own(&self, line: &[u8]) -> bool {
-        Directive::parse(line).is_some_and(|check| self.ids.contains_key(check.prefix))
+        self.check(line).is_some()
     }
 }

@@ -60,6 +60,25 @@ pub(crate) fn is_run_line(line: &[u8]) -> bool {
     comment(line).is_some_and(|text| text.past(is_space).starts_with(b"RUN:"))
 }
 
+/// The RUN lines of a text with their continuations joined, and nothing expanded.
+pub(crate) fn as_written(text: &[u8]) -> Vec<RunLine> {
+    let mut run_lines: Vec<RunLine> = Vec::new();
+    let (mut line, mut counted) = (1, 0);
+    for at in memchr::memmem::find_iter(text, "RUN:") {
+        let newlines = memchr::memchr_iter(b'\n', &text[counted..at]).count();
+        if newlines == 0 && counted > 0 {
+            continue;
+        }
+        (line, counted) = (line + newlines, at + "RUN:".len());
+        let command = text[counted..].first_line().0.trim().to_str_lossy();
+        match run_lines.last_mut().filter(|run| run.text.ends_with('\\')) {
+            Some(run) => run.text.replace_range(run.text.len() - 1.., &format!(" {command}")),
+            None => run_lines.push(RunLine { line, text: command.into_owned() }),
+        }
+    }
+    run_lines
+}
+
 /// The RUN lines that the scripts would see.
 pub(crate) fn seen_by_scripts(source: &Source, run_lines: &[RunLine]) -> Vec<RunLine> {
     let last = run_lines.iter().map(|run| run.line).max().unwrap_or(0);

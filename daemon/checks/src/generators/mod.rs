@@ -63,6 +63,10 @@ fn find(wanted: impl Fn(&Generator) -> bool) -> Option<&'static Generator> {
     GENERATORS.iter().copied().find(|generator| wanted(generator))
 }
 
+pub(crate) fn of_script(script: &[u8]) -> Option<&'static Generator> {
+    find(|generator| script.contains_str(generator.script))
+}
+
 /// The generator for a test whose header names `script`.
 pub(crate) fn choose(
     script: Option<&[u8]>,
@@ -70,7 +74,7 @@ pub(crate) fn choose(
     overrule_header: bool,
     run_lines: &[RunLine],
 ) -> Result<&'static Generator, Stop> {
-    let named = script.and_then(|script| find(|generator| script.contains_str(generator.script)));
+    let named = script.and_then(of_script);
     if let Some(script) = script.filter(|_| !overrule_header) {
         let script = script.to_str_lossy();
         let why = match named {

@@ -3,6 +3,7 @@
 pub mod asm;
 pub mod dialects;
 pub mod ir;
+pub mod locate;
 pub mod mir;
 pub mod numbering;
 pub mod report;

@@ -80,8 +80,9 @@ fn render(plan: &Plan, outputs: &Outputs, draft: &mut Draft) -> Result<(), Diagn
         }
     }
     if let Some(prefix) = writer.unused.first() {
-        let message = format!("nothing is checked under `{prefix}`; remove it from the RUN lines");
-        return Err(Diagnostic::error(None, message));
+        let message =
+            format!("nothing is checked under `{prefix}`; remove it, or pass --fix-prefixes");
+        draft.notes.push(Diagnostic::error(None, message));
     }
     draft.drop_trailing_blank_lines();
     if trimmed_lines(plan.source.text()).eq(draft.text.lines())
