@@ -1,7 +1,10 @@
 //! Starts tool processes quickly, within limits, and confined when asked.
 
 mod cancel;
-mod portable;
+mod child;
+#[cfg_attr(full_linux, path = "linux/mod.rs")]
+#[cfg_attr(not(full_linux), path = "portable.rs")]
+mod platform;
 mod run;
 mod supervise;
 
@@ -9,7 +12,6 @@ use std::io;
 use std::path::Path;
 
 pub use cancel::Cancel;
-use portable as platform;
 pub use run::{End, Finished, Limits, Program, Run};
 
 /// Runs tools, each in a fresh process. One launcher serves any number of threads.

@@ -7,17 +7,19 @@ use std::time::{Duration, Instant};
 use rustix::buffer::spare_capacity;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
-use rustix::process::Pid;
 
 use crate::{Cancel, End, Finished, Run};
 
-const MEMORY_CHECK_INTERVAL: Duration = Duration::from_millis(100);
+const CHECK_INTERVAL: Duration = Duration::from_millis(100);
 const READ_BYTES: usize = 64 << 10;
 
 /// A started tool. Dropping it kills its process group.
 pub(crate) trait Process {
     /// Readable once the process has ended.
     fn exit_event(&self) -> BorrowedFd<'_>;
+
+    /// Called once, when [`exit_event`](Self::exit_event) has fired.
+    fn exited(&mut self) {}
 
     /// Kills the process group if it is still there, and says how its leader ended.
     fn finish(&mut self) -> io::Result<Exit>;
@@ -31,6 +33,14 @@ pub(crate) trait Process {
     fn answer(&mut self) -> io::Result<()> {
         Ok(())
     }
+
+    /// Whether confinement has denied anything.
+    fn is_disturbed(&self) -> bool {
+        false
+    }
+
+    /// Called at intervals while the process runs.
+    fn tend(&mut self) {}
 
     /// The memory in use, where the platform can tell.
     fn resident_bytes(&self) -> Option<u64> {
@@ -52,25 +62,6 @@ impl Exit {
             End::Signalled(libc::WTERMSIG(wait_status))
         };
         Self { end, cpu }
-    }
-
-    /// Waits for a child of this process, and reaps it.
-    #[expect(unsafe_code, reason = "only wait4 gives the CPU time of one child")]
-    pub fn reap(pid: Pid) -> io::Result<Self> {
-        let mut status = 0;
-        // SAFETY: `rusage` holds only integers, for which zero is valid.
-        let mut usage: libc::rusage = unsafe { std::mem::zeroed() };
-        // SAFETY: both pointers are to live locals of the right types.
-        while unsafe { libc::wait4(pid.as_raw_pid(), &mut status, 0, &mut usage) } < 0 {
-            let error = io::Error::last_os_error();
-            if error.kind() != ErrorKind::Interrupted {
-                return Err(error);
-            }
-        }
-        let duration = |time: libc::timeval| {
-            Duration::from_secs(time.tv_sec as u64) + Duration::from_micros(time.tv_usec as u64)
-        };
-        Ok(Self::new(status, duration(usage.ru_utime) + duration(usage.ru_stime)))
     }
 }
 
@@ -140,7 +131,7 @@ impl Output {
 /// A finished run, and whether it was we who ended it.
 pub(crate) struct Outcome {
     pub finished: Finished,
-    #[allow(dead_code)]
+    #[cfg_attr(not(full_linux), expect(dead_code, reason = "only forked runs are repeated"))]
     pub stopped: bool,
 }
 
@@ -158,7 +149,8 @@ pub(crate) fn supervise(
         bytes.shrink_to_fit();
         bytes
     });
-    let finished = Finished { end: stop.unwrap_or(end), stdout, stderr, cpu, disturbed: false };
+    let disturbed = process.is_disturbed();
+    let finished = Finished { end: stop.unwrap_or(end), stdout, stderr, cpu, disturbed };
     Ok(Outcome { finished, stopped: stop.is_some() })
 }
 
@@ -170,23 +162,22 @@ fn pump(
     cancel: &Cancel,
 ) -> io::Result<Option<End>> {
     let started = Instant::now();
-    let mut next_memory_check = MEMORY_CHECK_INTERVAL;
+    let mut next_check = CHECK_INTERVAL;
     let mut running = true;
     while running || streams.outputs.iter().any(|output| output.pipe.is_some()) {
         let elapsed = started.elapsed();
-        let mut wake_at = run.limits.time;
-        if elapsed >= wake_at {
+        if elapsed >= run.limits.time {
             return Ok(Some(End::TimedOut));
         }
-        // Sampled, because a limit on address space would break sanitizer builds.
-        if let Some(limit) = run.limits.memory_bytes {
-            if elapsed >= next_memory_check {
-                if process.resident_bytes().is_some_and(|bytes| bytes > limit) {
-                    return Ok(Some(End::Signalled(libc::SIGKILL)));
-                }
-                next_memory_check = elapsed + MEMORY_CHECK_INTERVAL;
+        if elapsed >= next_check {
+            process.tend();
+            // Sampled, because a limit on address space would break sanitizer builds.
+            if let Some(limit) = run.limits.memory_bytes
+                && process.resident_bytes().is_some_and(|bytes| bytes > limit)
+            {
+                return Ok(Some(End::Signalled(libc::SIGKILL)));
             }
-            wake_at = wake_at.min(next_memory_check);
+            next_check = elapsed + CHECK_INTERVAL;
         }
 
         let [cancelled, exited, asked, hungry, wrote @ ..] = wait(
@@ -198,12 +189,15 @@ fn pump(
                 (streams.outputs[0].event(), PollFlags::IN),
                 (streams.outputs[1].event(), PollFlags::IN),
             ],
-            wake_at - elapsed,
+            run.limits.time.min(next_check) - elapsed,
         )?;
         if cancelled {
             return Ok(Some(End::Cancelled));
         }
-        running &= !exited;
+        if exited {
+            running = false;
+            process.exited();
+        }
         if asked {
             process.answer()?;
         }

@@ -1,0 +1,214 @@
+//! One fork server: its start, its handshake and its end.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::{self, PipeReader, PipeWriter, Write};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock, Weak};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use mirctl_hook::wire::{LOADER_SETTINGS, Report};
+use parking_lot::Mutex;
+use rustix::event::PollFlags;
+use rustix::fs::{MemfdFlags, memfd_create};
+use rustix::net::{Shutdown, shutdown};
+use rustix::process::Pid;
+
+use super::leash::Leash;
+use super::spawn::Spawn;
+use super::{channel, idle, suitability};
+use crate::child::Child;
+use crate::supervise::{Process, wait};
+use crate::{Program, Run};
+
+const HOOK: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/hook.so"));
+const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(60);
+const NICE_RETRY: Duration = Duration::from_millis(110);
+/// The standard streams, the control socket, and the one that announces exits.
+const SERVER_FDS: usize = 5;
+
+/// Device, inode and the time of the last change.
+type Stamp = Option<(u64, u64, i64, i64)>;
+
+/// Dropping it ends the server's process, once that has no runs left.
+pub(super) struct Server {
+    pub program: Program,
+    pub env: Vec<(OsString, OsString)>,
+    pub idle_priority: bool,
+    /// Rewriting a library, even with the same bytes, undoes the server's relocations.
+    stamps: Vec<Stamp>,
+    control: OwnedFd,
+    /// Its other end closes when the handshake is over.
+    settled: PipeReader,
+    refusal: OnceLock<String>,
+    activity: Mutex<Activity>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Activity {
+    pub pid: Option<Pid>,
+    pub has_ended: bool,
+    pub runs: u64,
+    pub last_run: Instant,
+}
+
+impl Server {
+    /// Returns at once. A thread starts the process, and stays to end and reap it.
+    pub fn start(run: &Run, idle_lifetime: Duration) -> io::Result<Arc<Self>> {
+        let (control, their_control) = channel::pair()?;
+        let (settled, unsettled) = io::pipe()?;
+        let activity = Activity { pid: None, has_ended: false, runs: 0, last_run: Instant::now() };
+        let server = Arc::new(Self {
+            program: run.program.clone(),
+            env: run.env.to_vec(),
+            idle_priority: run.idle_priority,
+            stamps: stamps(run.program).collect(),
+            control,
+            settled,
+            refusal: OnceLock::new(),
+            activity: Mutex::new(activity),
+        });
+        let kept = server.clone();
+        thread::Builder::new()
+            .name("fork server".into())
+            .spawn(move || keep(kept, their_control, unsettled, idle_lifetime))?;
+        Ok(server)
+    }
+
+    /// Readable once the server is ready, or known to be of no use.
+    pub fn settled_event(&self) -> BorrowedFd<'_> {
+        self.settled.as_fd()
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.activity().pid.is_some()
+    }
+
+    /// Why the tool cannot have a server.
+    pub fn refusal(&self) -> Option<&str> {
+        self.refusal.get().map(String::as_str)
+    }
+
+    pub fn activity(&self) -> Activity {
+        *self.activity.lock()
+    }
+
+    /// Whether the tool's files are untouched since the server loaded them.
+    pub fn is_current(&self) -> bool {
+        stamps(&self.program).eq(self.stamps.iter().copied())
+    }
+
+    pub fn request(&self, packet: &[u8], fds: &[BorrowedFd]) -> io::Result<()> {
+        channel::send(&self.control, packet, fds)?;
+        let mut activity = self.activity.lock();
+        activity.runs += 1;
+        activity.last_run = Instant::now();
+        Ok(())
+    }
+
+    /// Starts the tool through its loader: a file that is executed directly cannot be rewritten.
+    fn spawn(&self, loader: PathBuf, control: OwnedFd) -> io::Result<Started> {
+        let mut hook = File::from(memfd_create("mirctl-hook", MemfdFlags::CLOEXEC)?);
+        hook.write_all(HOOK)?;
+        // Pipes, as in a run, because LLVM's initialisers look at standard error.
+        let (stdin, _) = io::pipe()?;
+        let (output, their_output) = io::pipe()?;
+        let settings = LOADER_SETTINGS
+            .map(|(name, value)| (OsStr::from_bytes(name.to_bytes()).into(), value.into()));
+        let tool = self.program.executable.canonicalize()?;
+        let leash = Leash::new()?;
+        let their_output = their_output.as_fd();
+        let spawn = Spawn {
+            executable: &loader,
+            // If the hook does not take hold, the tool does something harmless.
+            argv: &[loader.clone().into(), tool.into(), "--version".into()],
+            env: &[&self.env[..], &settings].concat(),
+            cwd: Path::new("/"),
+            fds: &[stdin.as_fd(), their_output, their_output, control.as_fd(), hook.as_fd()],
+            leash: &leash,
+            idle_priority: self.idle_priority,
+            confinement: None,
+        };
+        let (pid, child) = spawn.start()?;
+        Ok(Started { pid, child, output, _leash: leash })
+    }
+
+    fn handshake(&self, control: OwnedFd) -> Result<Started, String> {
+        let loader = suitability::loader(&self.program)?;
+        let started = self.spawn(loader, control).map_err(|error| error.to_string())?;
+        let deadline = Instant::now() + HANDSHAKE_PATIENCE;
+        let events =
+            [self.control.as_fd(), started.output.as_fd()].map(|fd| (Some(fd), PollFlags::IN));
+        while let Some(left) = deadline.checked_duration_since(Instant::now())
+            && wait(events, left).is_ok_and(|ready| ready == [false; 2])
+        {}
+        let count =
+            |what| std::fs::read_dir(format!("/proc/{}/{what}", started.pid)).map(Iterator::count);
+        if rustix::io::ioctl_fionread(&started.output) != Ok(0) {
+            Err("it prints while it loads".into())
+        } else if !matches!(channel::receive(&self.control), Some((Report::Ready, _))) {
+            Err("it did not answer the handshake".into())
+        } else if !matches!((count("task"), count("fd")), (Ok(1), Ok(SERVER_FDS))) {
+            Err("it starts a thread or opens a file while it loads".into())
+        } else {
+            Ok(started)
+        }
+    }
+}
+
+struct Started {
+    pid: Pid,
+    child: Child,
+    output: PipeReader,
+    _leash: Leash,
+}
+
+fn stamps(program: &Program) -> impl Iterator<Item = Stamp> {
+    [&program.executable].into_iter().chain(&program.libraries).map(|path| {
+        let file = path.metadata().ok()?;
+        Some((file.dev(), file.ino(), file.ctime(), file.ctime_nsec()))
+    })
+}
+
+fn keep(server: Arc<Server>, control: OwnedFd, unsettled: PipeWriter, idle_lifetime: Duration) {
+    let started = match server.handshake(control) {
+        Ok(started) => started,
+        Err(reason) => {
+            _ = server.refusal.set(reason);
+            return;
+        }
+    };
+    let mut awaits_nice = server.idle_priority && !idle::nice_session(started.pid);
+    server.activity.lock().pid = Some(started.pid);
+    let weak = Arc::downgrade(&server);
+    drop((server, unsettled));
+
+    loop {
+        let timeout = if awaits_nice { NICE_RETRY } else { expire(&weak, idle_lifetime) };
+        if !matches!(
+            wait([(Some(started.child.exit_event()), PollFlags::IN)], timeout),
+            Ok([false])
+        ) {
+            break;
+        }
+        awaits_nice = awaits_nice && !idle::nice_session(started.pid);
+    }
+    if let Some(server) = weak.upgrade() {
+        server.activity.lock().has_ended = true;
+    }
+}
+
+/// Tells a server that has been idle for long enough to exit. Returns when to look again.
+fn expire(server: &Weak<Server>, idle_lifetime: Duration) -> Duration {
+    let Some(server) = server.upgrade() else { return Duration::MAX };
+    let mut activity = server.activity.lock();
+    idle_lifetime.checked_sub(activity.last_run.elapsed()).unwrap_or_else(|| {
+        activity.has_ended = true;
+        _ = shutdown(&server.control, Shutdown::Write);
+        Duration::MAX
+    })
+}

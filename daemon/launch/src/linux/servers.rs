@@ -1,0 +1,111 @@
+//! The fork servers in use, one for each tool, environment and priority.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use super::server::Server;
+use super::suitability;
+use crate::Run;
+
+const IDLE_LIFETIME: Duration = Duration::from_secs(600);
+/// Each may hold its own copy of LLVM's code.
+const MAX_SERVERS: usize = 12;
+const MAX_NOTES: usize = 100;
+
+pub(super) struct Servers {
+    idle_lifetime: Duration,
+    /// The most recently used comes last.
+    servers: Mutex<Vec<Arc<Server>>>,
+    /// How each tool is started while it has no server.
+    notes: Mutex<BTreeMap<PathBuf, Option<&'static str>>>,
+}
+
+impl Default for Servers {
+    fn default() -> Self {
+        Self { idle_lifetime: IDLE_LIFETIME, servers: Mutex::default(), notes: Mutex::default() }
+    }
+}
+
+impl Servers {
+    /// The server for this run, which may still be starting or have been refused.
+    pub fn find(&self, run: &Run) -> Option<Arc<Server>> {
+        let objection = suitability::objection(run);
+        self.note(&run.program.executable, objection);
+        if objection.is_some() {
+            self.servers.lock().retain(|server| !is_superseded(server, run));
+            return None;
+        }
+        let server = self.find_or_start(run)?;
+        if server.is_current() {
+            return Some(server);
+        }
+        self.servers.lock().retain(|other| !Arc::ptr_eq(other, &server));
+        self.find_or_start(run)
+    }
+
+    fn find_or_start(&self, run: &Run) -> Option<Arc<Server>> {
+        let mut servers = self.servers.lock();
+        servers.retain(|server| !server.activity().has_ended && !is_superseded(server, run));
+        // Initialisers may have read the environment, so a server is good only for its own.
+        let found = servers.iter().position(|server| {
+            server.program.executable == run.program.executable
+                && server.env == run.env
+                && server.idle_priority == run.idle_priority
+        });
+        let server = match found {
+            Some(index) => servers.remove(index),
+            None => Server::start(run, self.idle_lifetime).ok()?,
+        };
+        if servers.len() == MAX_SERVERS {
+            servers.remove(0);
+        }
+        servers.push(server.clone());
+        Some(server)
+    }
+
+    fn note(&self, executable: &Path, objection: Option<&'static str>) {
+        let mut notes = self.notes.lock();
+        if let Some(note) = notes.get_mut(executable) {
+            *note = note.and(objection);
+            return;
+        }
+        if notes.len() == MAX_NOTES {
+            notes.pop_first();
+        }
+        notes.insert(executable.to_owned(), objection);
+    }
+
+    pub fn retire(&self, executable: &Path) {
+        self.servers.lock().retain(|server| server.program.executable != executable);
+    }
+
+    pub fn describe(&self) -> Vec<String> {
+        let servers = self.servers.lock().clone();
+        let describe = |(executable, objection): (&PathBuf, &Option<&str>)| {
+            let own = || servers.iter().filter(|server| server.program.executable == *executable);
+            let live: Vec<_> = own()
+                .map(|server| server.activity())
+                .filter(|activity| !activity.has_ended)
+                .filter_map(|it| Some(format!("process {}, runs: {}", it.pid?, it.runs)))
+                .collect();
+            let way = match own().find_map(|server| server.refusal()).or(*objection) {
+                _ if !live.is_empty() => format!("fork server ({})", live.join("; ")),
+                Some(reason) => format!("plain spawn ({reason})"),
+                None => "fork server (starts with the next run)".to_owned(),
+            };
+            format!("{}: {way}", executable.display())
+        };
+        self.notes.lock().iter().map(describe).collect()
+    }
+}
+
+fn is_superseded(server: &Server, run: &Run) -> bool {
+    // Another library path gives the same executable another identity.
+    server.program.executable == run.program.executable
+        && server.env == run.env
+        && server.program.identity != run.program.identity
+}

@@ -1,0 +1,73 @@
+//! Which tools and runs a fork server would not serve faithfully.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+
+use elf::ElfStream;
+use elf::endian::AnyEndian;
+
+use crate::{Program, Run};
+
+const SANITIZER_SYMBOLS: [&str; 6] =
+    ["__asan_", "__hwasan_", "__lsan_", "__msan_", "__tsan_", "__ubsan_"];
+const ALLOCATOR_LIBRARIES: [&str; 4] = ["malloc", "scudo", "hoard", "libasan"];
+
+/// Why this run needs plain spawn, whatever its tool.
+pub(super) fn objection(run: &Run) -> Option<&'static str> {
+    if !run.program.forkable {
+        return Some("no run asked for a fork server");
+    }
+    let steers_loader = run.env.iter().any(|(name, value)| match name.as_bytes() {
+        // A relative entry depends on the working folder.
+        b"LD_LIBRARY_PATH" => std::env::split_paths(value).any(|folder| folder.is_relative()),
+        name => [&b"LD_"[..], b"MALLOC_", b"GLIBC_TUNABLES"].iter().any(|it| name.starts_with(it)),
+    });
+    if steers_loader {
+        return Some("its environment steers the loader or malloc");
+    }
+    // The server binds every symbol at once, which a plug-in may not survive.
+    let loads_plugin = run
+        .argv
+        .iter()
+        .map(|argument| argument.as_bytes())
+        .any(|argument| argument.starts_with(b"-load") || argument.starts_with(b"--load"));
+    loads_plugin.then_some("it loads a plug-in")
+}
+
+/// The loader that can start this tool as a fork server, or why there is none.
+pub(super) fn loader(program: &Program) -> Result<PathBuf, String> {
+    let file = File::open(&program.executable).map_err(|error| error.to_string())?;
+    rustix::fs::access(&program.executable, rustix::fs::Access::EXEC_OK)
+        .map_err(|_| "it is not executable")?;
+    let mut elf =
+        ElfStream::<AnyEndian, _>::open_stream(&file).map_err(|_| "it is not an ELF program")?;
+    let segment = elf.segments().iter().find(|segment| segment.p_type == elf::abi::PT_INTERP);
+    let segment = segment.ok_or("it is linked statically")?;
+    let mut name = vec![0; segment.p_filesz.saturating_sub(1).min(4096) as usize];
+    file.read_exact_at(&mut name, segment.p_offset).map_err(|error| error.to_string())?;
+    let loader = PathBuf::from(OsStr::from_bytes(&name));
+    if !loader.file_name().is_some_and(|name| name.as_bytes().starts_with(b"ld-linux")) {
+        return Err("it does not use glibc".into());
+    }
+
+    let mut has_allocator =
+        program.libraries.iter().filter_map(|path| path.file_name()).any(|name| {
+            ALLOCATOR_LIBRARIES.iter().any(|allocator| name.to_string_lossy().contains(allocator))
+        });
+    if let Ok(Some((symbols, names))) = elf.dynamic_symbol_table() {
+        for symbol in symbols {
+            let name = names.get(symbol.st_name as usize).unwrap_or_default();
+            if SANITIZER_SYMBOLS.iter().any(|prefix| name.starts_with(prefix)) {
+                return Err("it is a sanitizer build".into());
+            }
+            has_allocator |= name == "malloc" && !symbol.is_undefined();
+        }
+    }
+    if has_allocator {
+        return Err("it brings its own malloc".into());
+    }
+    Ok(loader)
+}
