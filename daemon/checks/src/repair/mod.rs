@@ -121,19 +121,31 @@ impl<'a> Repair<'a> {
     /// Removes the prefixes that have no checks in a draft, where that loses nothing.
     fn remove_unused(&mut self, draft: &Draft) {
         let plan = self.plan;
-        let checks = |text| {
-            <[u8]>::lines(text)
-                .filter(|line| !header::is_unused_entry(line))
-                .filter_map(Directive::parse)
-        };
-        let mut needed: HashSet<Vec<u8>> = HashSet::default();
+        let lists = Prefixes::new(self.new.clone());
+        let [old, new] = [plan.source.text(), &draft.text].map(|text| {
+            Blocks::of(text, plan.generator.units, |prefix| lists.id(prefix).is_some())
+        });
+        let mut needed: HashSet<Vec<u8>> =
+            new.units().flat_map(|(_, blocks)| blocks).map(|block| block.prefix.to_vec()).collect();
+        // Checks that nothing replaces, or that people wrote, stay for the guard to judge.
         let is_generated = header::has_generated_header(plan.source.text());
-        let by_hand = checks(plan.source.text())
-            .filter(|check| !is_generated || !plan.generator.writes.contains(&check.kind));
-        for check in checks(&draft.text).chain(by_hand) {
-            if !needed.contains(check.prefix) {
-                needed.insert(check.prefix.to_vec());
-            }
+        for (unit, blocks) in old.units() {
+            let has = |list: &[String], block: &Block| {
+                list.iter().any(|name| name.as_bytes() == block.prefix)
+            };
+            let is_covered =
+                |list: &Vec<String>| new.of_unit(unit).iter().any(|block| has(list, block));
+            let is_replaced = |block: &&Block| {
+                is_generated
+                    && block.checks.iter().all(|check| plan.generator.writes.contains(&check.kind))
+                    && self.new.iter().filter(|list| has(list, block)).all(is_covered)
+            };
+            needed.extend(
+                blocks
+                    .iter()
+                    .filter(|block| !is_replaced(block))
+                    .map(|block| block.prefix.to_vec()),
+            );
         }
         let others =
             plan.run_lines.iter().filter(|run| plan.lines.iter().all(|line| line.line != run.line));

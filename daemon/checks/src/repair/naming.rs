@@ -27,6 +27,9 @@ const RESERVED: &[&str] = &[
     "XFAIL",
 ];
 
+/// The parts of a triple that say nothing.
+const VENDORS: &[&str] = &["amd", "apple", "none", "pc", "unknown"];
+
 /// A name for each group of runs. The names in `freed` are about to leave the test.
 pub fn names(plan: &Plan, groups: &[Vec<usize>], freed: &HashSet<Vec<u8>>) -> Vec<String> {
     let traits: Vec<_> = plan.lines.iter().map(|line| traits(&line.command)).collect();
@@ -66,18 +69,28 @@ fn is_taken(text: &[u8], name: &str) -> bool {
         || prefixes::named_in(text).any(|named| named == name.as_bytes())
 }
 
-/// The fewest of `own` that no rival has all of, or as near to that as they come.
+/// The most telling of `own` that some rival lacks, and as few more as tell all rivals apart.
 fn describe(own: &[String], rivals: &[&[String]]) -> Option<String> {
-    let (mut rivals, mut chosen) = (rivals.to_vec(), Vec::new());
-    while chosen.len() < TRAITS {
-        let shared_by = |name: &String| rivals.iter().filter(|rival| rival.contains(name)).count();
-        let best = (0..own.len()).min_by_key(|&at| shared_by(&own[at]));
-        let Some(best) = best.filter(|&best| shared_by(&own[best]) < rivals.len()) else { break };
-        rivals.retain(|rival| rival.contains(&own[best]));
-        chosen.push(best);
+    let alike = |names: &[&String]| {
+        rivals.iter().filter(|rival| names.iter().all(|name| rival.contains(name))).count()
+    };
+    let mut chosen: Vec<&String> =
+        own.iter().filter(|name| alike(&[name]) < rivals.len()).collect();
+    let fewest_alike = alike(&chosen);
+    for at in (1..chosen.len()).rev() {
+        let name = chosen.remove(at);
+        if alike(&chosen) > fewest_alike {
+            chosen.insert(at, name);
+        }
     }
-    chosen.sort_unstable();
-    let parts: Vec<&str> = chosen.iter().map(|&at| own[at].as_str()).collect();
+    // GFX942 says all that GFX9 does.
+    chosen.dedup_by(|exact, general| {
+        exact.starts_with(general.as_str()) && {
+            *general = exact;
+            true
+        }
+    });
+    let parts: Vec<&str> = chosen.into_iter().take(TRAITS).map(String::as_str).collect();
     (!parts.is_empty()).then(|| parts.join("-"))
 }
 
@@ -106,17 +119,14 @@ fn traits(command: &str) -> Vec<String> {
             ("global-isel" | "fast-isel", "0" | "false") => {}
             ("global-isel", _) => selector = "GISEL",
             ("fast-isel", _) => selector = "FASTISEL",
-            ("mcpu", cpu) => {
-                // gfx1010 and gfx90a belong to the generations GFX10 and GFX9.
-                let generation = cpu
-                    .get(..cpu.len().saturating_sub(2))
-                    .filter(|name| name.len() > 3 && name.starts_with("gfx"));
-                ranked.extend(generation.into_iter().chain([cpu]).map(|name| (0, name.to_owned())));
-            }
+            ("mcpu", cpu) => ranked.extend(processor(cpu).map(|name| (0, name.to_owned()))),
             ("mtriple" | "triple" | "march", triple) => {
-                ranked.extend(triple.split('-').filter(|part| *part != "unknown").enumerate().map(
-                    |(at, part)| (if at == 0 { 0 } else { 3 }, architecture(part).to_owned()),
-                ));
+                let mut parts = triple.split('-');
+                let architecture = architecture(parts.next().unwrap_or_default());
+                ranked.extend(processor(&architecture).map(|name| (0, name.to_owned())));
+                ranked.extend(
+                    parts.filter(|part| !VENDORS.contains(part)).map(|part| (3, part.to_owned())),
+                );
             }
             ("mattr", features) => ranked.extend(features.split(',').map(|feature| {
                 (
@@ -139,13 +149,18 @@ fn traits(command: &str) -> Vec<String> {
     ranked.into_iter().filter_map(|(_, name)| spelt(&name)).collect()
 }
 
-fn architecture(name: &str) -> &str {
-    match name {
-        "x86_64" => "X64",
-        "i386" | "i486" | "i586" | "i686" => "X86",
-        "riscv32" => "RV32",
-        "riscv64" => "RV64",
-        _ => name,
+/// A processor, after its generation if it has one: gfx1010 belongs to gfx10, and gfx90a to gfx9.
+fn processor(name: &str) -> impl Iterator<Item = &str> {
+    let generation = name.get(..name.len().saturating_sub(2));
+    generation.filter(|name| name.len() > 3 && name.starts_with("gfx")).into_iter().chain([name])
+}
+
+fn architecture(name: &str) -> String {
+    match (name, name.strip_prefix("amdgpu")) {
+        (_, Some(version)) if version.contains('.') => format!("gfx{}", version.replace('.', "")),
+        ("x86_64", _) => "X64".to_owned(),
+        ("i386" | "i486" | "i586" | "i686", _) => "X86".to_owned(),
+        _ => name.replace("riscv", "RV"),
     }
 }
 

@@ -57,19 +57,28 @@ impl Comparer {
     fn passes_same_values(&self, before: &[&[u8]], after: &[&[u8]]) -> bool {
         let mut values = Values::default();
         before.iter().zip(after).all(|(old, new)| {
-            let [old_operands, new_operands] =
-                [old, new].map(|line| registers(line, self.dollar_numbers).collect::<Vec<_>>());
+            let is_remark = old.after_any(&["#", ";", "//", "@"]).is_some();
+            let [old_operands, new_operands] = [old, new].map(|line| {
+                registers(line, self.dollar_numbers).filter(|_| !is_remark).collect::<Vec<_>>()
+            });
             let name = opcode(old);
-            let is_remark = old.after_any(&["#", ";", "//", "@", "."]).is_some();
+            // `xorl %eax, %eax` gives the same, whatever the register held.
+            let is_constant = name
+                .is_some_and(|name| name.contains_str("xor") || name.contains_str("pcmpeq"))
+                && [&old_operands, &new_operands].iter().all(|all| {
+                    all.len() > 1 && all.iter().all(|one| one.numbers == all[0].numbers)
+                });
             let mut results = Vec::new();
             for (position, (was, is)) in old_operands.iter().zip(&new_operands).enumerate() {
-                let pairs = was.numbers.clone().zip(is.numbers.clone());
-                let mut pairs = pairs.map(|(from, to)| ((was.file, from), (is.file, to)));
-                if is_result(old, &old_operands, position) && !is_remark {
-                    results.extend(pairs);
-                } else if !is_remark && !pairs.all(|pair| values.agree(pair)) {
+                let numbers = was.numbers.clone().zip(is.numbers.clone());
+                let pairs = numbers.map(|(from, to)| ((was.file, from), (is.file, to)));
+                let is_result = is_result(old, &old_operands, position);
+                let is_read =
+                    !is_result || old[was.span.start] == b'%' && name.is_some_and(reads_its_result);
+                if is_read && !is_constant && !pairs.clone().all(|pair| values.agree(pair)) {
                     return false;
                 }
+                results.extend(pairs.filter(|_| is_result));
             }
             let is_call = name.is_some_and(|name| name.starts_with(b"call") || name == b"bl");
             if is_call
@@ -108,6 +117,18 @@ fn is_result(line: &[u8], operands: &[Register], position: usize) -> bool {
     } else {
         position == 0 || position == 1 && line.starts_with(b"ldp")
     }
+}
+
+/// Whether an x86 instruction has two addresses, as `addl %esi, %eax` has.
+fn reads_its_result(opcode: &[u8]) -> bool {
+    const STEMS: &[&str] = &[
+        "ad", "and", "cmov", "dec", "div", "inc", "max", "min", "mul", "neg", "not", "or", "padd",
+        "pand", "pcmp", "pmul", "por", "psub", "pxor", "rol", "ror", "sar", "sbb", "shl", "shr",
+        "sub", "xor",
+    ];
+    let has_three = opcode.starts_with(b"andn")
+        || opcode.without_trailing(|size| b"lq".contains(&size)).ends_with(b"x");
+    opcode.after_any(STEMS).is_some() && !has_three
 }
 
 type Storage<'a> = (&'a [u8], u32);

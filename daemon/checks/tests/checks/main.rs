@@ -1,0 +1,12 @@
+//! Tests of the whole crate through its public interface, with LLVM's real tools.
+
+mod flags;
+mod golden;
+mod guard;
+mod input;
+mod merge;
+mod outputs;
+mod properties;
+mod repair;
+mod review;
+mod support;
