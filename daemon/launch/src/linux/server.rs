@@ -27,6 +27,9 @@ use crate::{Program, Run};
 
 const HOOK: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/hook.so"));
 const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(60);
+/// A refusal may have had a passing cause, such as a shortage of memory.
+const REFUSAL_LIFETIME: Duration = Duration::from_secs(300);
+const FILE_CHECK_INTERVAL: Duration = Duration::from_secs(10);
 const NICE_RETRY: Duration = Duration::from_millis(110);
 /// The standard streams, the control socket, and the one that announces exits.
 const SERVER_FDS: usize = 5;
@@ -95,6 +98,12 @@ impl Server {
 
     pub fn activity(&self) -> Activity {
         *self.activity.lock()
+    }
+
+    /// Whether it is time for another server to take this one's place.
+    pub fn is_spent(&self) -> bool {
+        let Activity { has_ended, last_run, .. } = self.activity();
+        has_ended || self.refusal().is_some() && last_run.elapsed() > REFUSAL_LIFETIME
     }
 
     /// Whether the tool's files are untouched since the server loaded them.
@@ -202,13 +211,16 @@ fn keep(server: Arc<Server>, control: OwnedFd, unsettled: PipeWriter, idle_lifet
     }
 }
 
-/// Tells a server that has been idle for long enough to exit. Returns when to look again.
+/// Tells a server to exit if it has long been idle or its tool has changed. Returns when to look
+/// again.
 fn expire(server: &Weak<Server>, idle_lifetime: Duration) -> Duration {
     let Some(server) = server.upgrade() else { return Duration::MAX };
-    let mut activity = server.activity.lock();
-    idle_lifetime.checked_sub(activity.last_run.elapsed()).unwrap_or_else(|| {
-        activity.has_ended = true;
-        _ = shutdown(&server.control, Shutdown::Write);
-        Duration::MAX
-    })
+    match idle_lifetime.checked_sub(server.activity().last_run.elapsed()) {
+        Some(left) if server.is_current() => left.min(FILE_CHECK_INTERVAL),
+        _ => {
+            server.activity.lock().has_ended = true;
+            _ = shutdown(&server.control, Shutdown::Write);
+            Duration::MAX
+        }
+    }
 }

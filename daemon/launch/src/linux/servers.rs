@@ -36,20 +36,19 @@ impl Servers {
         let objection = suitability::objection(run);
         self.note(&run.program.executable, objection);
         if objection.is_some() {
-            self.servers.lock().retain(|server| !is_superseded(server, run));
             return None;
         }
         let server = self.find_or_start(run)?;
         if server.is_current() {
             return Some(server);
         }
-        self.servers.lock().retain(|other| !Arc::ptr_eq(other, &server));
+        self.servers.lock().retain(|server| server.is_current());
         self.find_or_start(run)
     }
 
     fn find_or_start(&self, run: &Run) -> Option<Arc<Server>> {
         let mut servers = self.servers.lock();
-        servers.retain(|server| !server.activity().has_ended && !is_superseded(server, run));
+        servers.retain(|server| !server.is_spent() && !is_superseded(server, run));
         // Initialisers may have read the environment, so a server is good only for its own.
         let found = servers.iter().position(|server| {
             server.program.executable == run.program.executable
@@ -108,4 +107,47 @@ fn is_superseded(server: &Server, run: &Run) -> bool {
     server.program.executable == run.program.executable
         && server.env == run.env
         && server.program.identity != run.program.identity
+}
+
+#[cfg(test)]
+mod tests {
+    use rustix::process::test_kill_process;
+
+    use super::*;
+    use crate::platform::Launcher;
+    use crate::{Cancel, Limits, Program};
+
+    #[test]
+    fn an_idle_server_exits_but_not_under_a_run() {
+        let servers = Servers { idle_lifetime: Duration::from_millis(200), ..Servers::default() };
+        let launcher = Launcher { servers };
+        let program = Program {
+            executable: "/bin/sh".into(),
+            identity: [0; 32],
+            libraries: Vec::new(),
+            forkable: true,
+        };
+        let run = Run {
+            program: &program,
+            argv: &["sh".into(), "-c".into(), "/bin/sleep 0.4; printf $PPID".into()],
+            env: &[],
+            folder: Path::new("/"),
+            cwd: Path::new("/"),
+            stdin: &[],
+            merge_stderr: false,
+            idle_priority: false,
+            confine: None,
+            limits: Limits { time: Duration::MAX, output_bytes: 100, memory_bytes: None },
+        };
+        let parent = || {
+            let finished = launcher.run(&run, &Cancel::new().unwrap()).unwrap();
+            String::from_utf8(finished.stdout).unwrap().parse::<i32>().unwrap()
+        };
+        let first = parent();
+        assert_ne!(first as u32, std::process::id());
+        while test_kill_process(rustix::process::Pid::from_raw(first).unwrap()).is_ok() {
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        assert!(![first, std::process::id() as i32].contains(&parent()));
+    }
 }

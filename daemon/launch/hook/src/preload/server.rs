@@ -11,7 +11,7 @@ use crate::wire::{CONTROL_FD, MAX_ARGUMENTS, MAX_REQUEST_BYTES, MAX_REQUEST_FDS,
 const MAX_RUNS: usize = 1024;
 /// Remapping waits for a pause this long, or for this many runs, so that first runs are quick.
 const PAUSE_MILLISECONDS: c_int = 200;
-const RUNS_BEFORE_REMAPPING: usize = 12;
+const RUNS_BEFORE_REMAPPING: usize = 24;
 
 /// Static, because a run's arguments must last until its exit handlers have run.
 static mut PACKET: [u64; MAX_REQUEST_BYTES / 8] = [0; _];

@@ -18,8 +18,8 @@ pub(super) enum Call {
         name: Name,
         flags: c_int,
     },
-    /// Makes or removes a name.
-    Arrange(Name),
+    MakeFolder(Name),
+    Remove(Name),
     /// Renames or links.
     Move(Name, Name),
     /// Sets a file's size, mode, owner, times or attributes.
@@ -47,7 +47,8 @@ impl Call {
         };
         match number {
             SYS_openat => open(a, b, c),
-            SYS_mkdirat | SYS_unlinkat => Self::Arrange(at(a, b, false)),
+            SYS_mkdirat => Self::MakeFolder(at(a, b, false)),
+            SYS_unlinkat => Self::Remove(at(a, b, false)),
             SYS_renameat2 | RENAMEAT => Self::Move(at(a, b, false), at(c, d, false)),
             SYS_linkat => Self::Move(at(a, b, has(e, AT_SYMLINK_FOLLOW)), at(c, d, false)),
             SYS_fchmod | SYS_fchown | SYS_fsetxattr | SYS_fremovexattr => {
@@ -67,7 +68,9 @@ impl Call {
             #[cfg(target_arch = "x86_64")]
             SYS_creat => open(AT_FDCWD as u64, a, (O_CREAT | O_WRONLY | O_TRUNC) as u64),
             #[cfg(target_arch = "x86_64")]
-            SYS_mkdir | SYS_rmdir | SYS_unlink => Self::Arrange(here(a, false)),
+            SYS_mkdir => Self::MakeFolder(here(a, false)),
+            #[cfg(target_arch = "x86_64")]
+            SYS_rmdir | SYS_unlink => Self::Remove(here(a, false)),
             #[cfg(target_arch = "x86_64")]
             SYS_rename | SYS_link => Self::Move(here(a, false), here(b, false)),
             #[cfg(target_arch = "x86_64")]

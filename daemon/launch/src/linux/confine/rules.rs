@@ -32,14 +32,14 @@ static SYSTEM_FILES: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
         "/sys/kernel/mm/transparent_hugepage",
         "/usr/lib/locale",
         "/usr/share/locale",
+        "/usr/share/locale/locale.alias",
         "/usr/share/locale-langpack",
         "/usr/lib/aarch64-linux-gnu/gconv",
         "/usr/lib/x86_64-linux-gnu/gconv",
         "/usr/lib/gconv",
         "/usr/lib64/gconv",
     ];
-    let locale_aliases = "/usr/share/locale/locale.alias";
-    existing(paths.into_iter().chain([locale_aliases]))
+    existing(paths)
 });
 
 /// Every path is free of symbolic links.
@@ -69,14 +69,13 @@ impl Rules {
     }
 
     pub fn may_read(&self, path: &Path) -> bool {
-        path.starts_with(&self.folder)
-            || self.may_write(path)
+        self.may_write(path)
             || self.may_load(path)
             || self.read_only().any(|root| path.starts_with(root))
     }
 
     pub fn may_write(&self, path: &Path) -> bool {
-        self.may_change(path) || path == Path::new(NULL_DEVICE)
+        path.starts_with(&self.folder) || path == Path::new(NULL_DEVICE)
     }
 
     /// Whether the run may create, remove or rename this, or set its attributes.
@@ -93,6 +92,7 @@ impl Rules {
         let write = AccessFs::WriteFile | AccessFs::Truncate;
         let arrange = AccessFs::MakeReg
             | AccessFs::MakeDir
+            | AccessFs::MakeSym
             | AccessFs::RemoveFile
             | AccessFs::RemoveDir
             | AccessFs::Refer;

@@ -71,7 +71,12 @@ impl Warden {
         let may_change = |name| tracee.locate(name).is_some_and(|path| rules.may_change(&path));
         let is_allowed = match call {
             Call::Open { name, flags } => return self.judge_open(name, flags),
-            Call::Arrange(name) => may_change(name),
+            Call::MakeFolder(name) | Call::Remove(name) if may_change(name) => true,
+            Call::MakeFolder(name) => {
+                let exists = tracee.locate(name)?.symlink_metadata().is_ok();
+                return exists.then_some(Verdict::Fail(libc::EEXIST));
+            }
+            Call::Remove(name) => return absence(&tracee.locate(name)?).map(Verdict::Fail),
             Call::Move(from, to) => may_change(from) && may_change(to),
             // Landlock does not stand behind these two.
             Call::Alter(name) => tracee.has_one_thread() && may_change(name),

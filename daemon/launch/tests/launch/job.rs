@@ -1,0 +1,152 @@
+//! A run that owns its parts.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use mirctl_launch::{Cancel, End, Finished, Launcher, Limits, Program, Run};
+use rustix::process::{Pid, Signal, kill_process};
+use tempfile::TempDir;
+
+use crate::program::inspect;
+
+pub const FUNCTION: &str =
+    "define i32 @f(i32 %a) {\n  %b = mul i32 %a, 9\n  %c = add i32 %b, 0\n  ret i32 %c\n}\n";
+
+/// Values for `forkable`.
+pub const BOTH_WAYS: [bool; 2] = [true, false];
+
+pub struct Job {
+    pub program: Program,
+    pub argv: Vec<OsString>,
+    pub env: Vec<(OsString, OsString)>,
+    pub folder: TempDir,
+    pub stdin: Vec<u8>,
+    pub merge_stderr: bool,
+    pub idle_priority: bool,
+    pub confine: Option<Vec<PathBuf>>,
+    pub limits: Limits,
+}
+
+pub fn locate(tool: &str) -> PathBuf {
+    let llvm = std::env::var("MIRCTL_LLVM_BIN").unwrap_or("/usr/lib/llvm-22/bin".into());
+    let places = [&llvm, "/usr/bin", "/bin", "/sbin"].map(|folder| Path::new(folder).join(tool));
+    places.into_iter().find(|path| path.exists()).unwrap_or_else(|| panic!("no {tool}"))
+}
+
+impl Job {
+    pub fn new(argv: &[&str], forkable: bool) -> Self {
+        Self {
+            program: inspect(&locate(argv[0]), forkable),
+            argv: argv.iter().map(OsString::from).collect(),
+            env: Vec::new(),
+            folder: tempfile::Builder::new().prefix("private folder").tempdir().unwrap(),
+            stdin: Vec::new(),
+            merge_stderr: false,
+            idle_priority: false,
+            confine: None,
+            limits: Limits {
+                time: Duration::from_secs(120),
+                output_bytes: 64 << 20,
+                memory_bytes: None,
+            },
+        }
+    }
+
+    pub fn shell(script: &str, forkable: bool) -> Self {
+        Self::new(&["sh", "-c", script], forkable).with_env("PATH", "/usr/bin:/bin")
+    }
+
+    pub fn with_env(mut self, name: &str, value: impl Into<OsString>) -> Self {
+        self.env.push((name.into(), value.into()));
+        self
+    }
+
+    pub fn reading(self, stdin: impl Into<Vec<u8>>) -> Self {
+        Self { stdin: stdin.into(), ..self }
+    }
+
+    pub fn confined(self) -> Self {
+        Self { confine: Some(Vec::new()), ..self }
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn try_run(&self, launcher: &Launcher, cancel: &Cancel) -> std::io::Result<Finished> {
+        let run = Run {
+            program: &self.program,
+            argv: &self.argv,
+            env: &self.env,
+            folder: self.folder.path(),
+            cwd: self.folder.path(),
+            stdin: &self.stdin,
+            merge_stderr: self.merge_stderr,
+            idle_priority: self.idle_priority,
+            confine: self.confine.as_deref(),
+            limits: self.limits,
+        };
+        launcher.run(&run, cancel)
+    }
+
+    pub fn run_on(&self, launcher: &Launcher) -> Finished {
+        self.try_run(launcher, &Cancel::new().unwrap()).unwrap()
+    }
+
+    /// Runs on a launcher of its own, and checks that it was started in the way asked for.
+    pub fn run(&self) -> Finished {
+        let launcher = Launcher::new();
+        let finished = self.run_on(&launcher);
+        let way = launcher.describe().concat();
+        assert_eq!(way.contains("runs: 1"), self.program.forkable, "{way}");
+        finished
+    }
+
+    /// Waits for the run to write a line of process numbers to a file.
+    pub fn pids_in(&self, name: &str) -> Vec<i32> {
+        pids_in(&self.path(name))
+    }
+}
+
+pub fn pids_in(path: &Path) -> Vec<i32> {
+    let line = || std::fs::read_to_string(path).unwrap_or_default();
+    eventually("the run starts", || line().ends_with('\n'));
+    line().split_whitespace().map(|pid| pid.parse().unwrap()).collect()
+}
+
+pub fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
+}
+
+/// All that a caller can compare.
+pub fn result(finished: Finished) -> (End, String, String, bool) {
+    (finished.end, text(&finished.stdout), text(&finished.stderr), finished.disturbed)
+}
+
+pub fn eventually(what: &str, holds: impl Fn() -> bool) {
+    let started = Instant::now();
+    while !holds() {
+        assert!(started.elapsed() < Duration::from_secs(60), "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}
+
+pub fn await_death(pids: &[i32]) {
+    assert!(!pids.is_empty());
+    for pid in pids {
+        let state = || std::fs::read_to_string(format!("/proc/{pid}/stat"));
+        eventually("a process ends", || !state().is_ok_and(|state| !state.contains(") Z ")));
+    }
+}
+
+pub fn kill(pid: i32) {
+    kill_process(Pid::from_raw(pid).unwrap(), Signal::KILL).unwrap();
+}
+
+/// The process of the launcher's only server.
+pub fn server_of(launcher: &Launcher) -> i32 {
+    let way = launcher.describe().concat();
+    let (_, rest) = way.split_once("(process ").unwrap_or_else(|| panic!("{way}"));
+    rest.split(',').next().unwrap().parse().unwrap()
+}

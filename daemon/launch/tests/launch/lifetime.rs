@@ -1,0 +1,118 @@
+//! No server outlives its tool or its launcher, and no tool is left behind.
+
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use mirctl_launch::{End, Launcher};
+
+use crate::job::{
+    BOTH_WAYS, FUNCTION, Job, await_death, kill, locate, pids_in, result, server_of, text,
+};
+
+#[test]
+fn a_server_ends_with_its_identity_its_retirement_or_its_launcher() {
+    let launcher = Launcher::new();
+    let mut job = Job::new(&["true"], true);
+    let server_after = |job: &Job| {
+        job.run_on(&launcher);
+        server_of(&launcher)
+    };
+    let first = server_after(&job);
+    assert_eq!(server_after(&job), first);
+
+    job.program.identity = [1; 32];
+    let second = server_after(&job);
+    await_death(&[first]);
+
+    launcher.retire(&job.program.executable);
+    await_death(&[second]);
+
+    let third = server_after(&job);
+    drop(launcher);
+    await_death(&[third]);
+}
+
+/// Copies in another process: a descriptor open for writing here could leak into a sibling
+/// test's child for a moment, and make the file busy.
+fn copy_in_place(from: &Path, to: &Path) {
+    assert!(Command::new("cp").arg(from).arg(to).status().unwrap().success());
+}
+
+#[test]
+fn the_executable_can_be_rewritten_under_its_server() {
+    let launcher = Launcher::new();
+    let mut job = Job::new(&["true"], true);
+    job.program.executable = job.path("tool");
+    copy_in_place(&locate("true"), &job.path("tool"));
+    assert_eq!(job.run_on(&launcher).end, End::Exited(0));
+    let server = server_of(&launcher);
+
+    std::fs::OpenOptions::new().write(true).open(job.path("tool")).expect("the file is not busy");
+    copy_in_place(&locate("false"), &job.path("tool"));
+    assert_eq!(job.run_on(&launcher).end, End::Exited(1));
+    await_death(&[server]);
+}
+
+#[test]
+fn a_library_can_be_rewritten_under_its_server() {
+    let launcher = Launcher::new();
+    let mut job = Job::new(&["llc", "-mtriple=x86_64"], true).reading(FUNCTION);
+    let original = job.program.libraries.iter().find(|path| path.ends_with("libm.so.6"));
+    let (original, copy) = (original.unwrap().clone(), job.path("libm.so.6"));
+    copy_in_place(&original, &copy);
+    job.program.libraries.push(copy.clone());
+    job.env.push(("LD_LIBRARY_PATH".into(), job.folder.path().into()));
+    let before = result(job.run_on(&launcher));
+    let server = server_of(&launcher);
+
+    copy_in_place(&original, &copy);
+    assert_eq!(result(job.run_on(&launcher)), before);
+    assert_ne!(server_of(&launcher), server);
+    await_death(&[server]);
+}
+
+#[test]
+fn a_killed_server_costs_no_result_and_leaves_no_process() {
+    let launcher = Launcher::new();
+    let script = "[ -e pids ] && echo again && exit; sleep 100 & echo $PPID $$ $! > pids; wait";
+    let job = Job::shell(script, true);
+    std::thread::scope(|scope| {
+        let run = scope.spawn(|| job.run_on(&launcher));
+        let pids = job.pids_in("pids");
+        assert_eq!(pids[0], server_of(&launcher));
+        kill(pids[0]);
+        await_death(&pids);
+        assert_eq!(text(&run.join().unwrap().stdout), "again\n");
+    });
+    crate::job::eventually("there is a new server", || {
+        job.run_on(&launcher);
+        launcher.describe().concat().contains("(process ")
+    });
+}
+
+#[test]
+fn a_killed_launcher_leaves_no_process() {
+    const ROLE: &str = "LAUNCHER_TO_KILL";
+    if let Ok(role) = std::env::var(ROLE) {
+        let (forkable, pids) = role.split_once(' ').unwrap();
+        let script = "sleep 100 & echo $PPID $$ $! > \"$PIDS\"; wait";
+        let job = Job::shell(script, forkable == "true").with_env("PIDS", pids);
+        job.run();
+    }
+    for forkable in BOTH_WAYS {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("pids");
+        let mut launcher = Command::new(std::env::current_exe().unwrap())
+            .arg("a_killed_launcher_leaves_no_process")
+            .env(ROLE, format!("{forkable} {}", path.display()))
+            .env("TMPDIR", folder.path())
+            .stdout(Stdio::null())
+            .spawn()
+            .unwrap();
+        let pids = pids_in(&path);
+        assert_eq!(pids[0] as u32 != launcher.id(), forkable);
+        launcher.kill().unwrap();
+        launcher.wait().unwrap();
+        await_death(&pids);
+    }
+}
