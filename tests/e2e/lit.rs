@@ -1,0 +1,123 @@
+//! `test`.
+
+use crate::support::*;
+
+/// Runs `lines` above a small function, and expects `status`.
+#[track_caller]
+fn check(cases: &[(&str, &str)]) {
+    let world = World::new();
+    for (index, (lines, _)) in cases.iter().enumerate() {
+        let lines: String = lines
+            .lines()
+            .map(|line| format!("; {}\n", line.replace("LLC", "llc -mtriple=x86_64--")))
+            .collect();
+        world.write(&format!("{index}.ll"), lines + &function("plus", 2));
+    }
+    for _cold_then_warm in 0..2 {
+        let rows = world.rows("test");
+        for (index, (lines, status)) in cases.iter().enumerate() {
+            let row = &rows[&format!("{index}.ll")];
+            assert_eq!(row["status"], *status, "{lines}\n{row}");
+        }
+    }
+}
+
+#[test]
+fn commands_behave_as_in_lits_shell() {
+    check(&[
+        ("RUN: LLC < %s | FileCheck %s\nCHECK: leal 2", "pass"),
+        ("RUN: LLC < %s | FileCheck %s\nCHECK: imul", "fail"),
+        ("RUN: not LLC -bogus < %s 2>&1 | FileCheck %s\nCHECK: Unknown command line", "pass"),
+        ("RUN: not LLC < %s", "fail"),
+        ("RUN: LLC -bogus < %s | true", "fail"),
+        ("RUN: not --crash LLC < %s", "fail"),
+        (
+            "RUN: echo 'define void @f() { call void @llvm.amdgcn.s.barrier() ret void }' | not --crash LLC",
+            "pass",
+        ),
+        ("RUN: LLC < %s | grep leal | count 1", "pass"),
+        ("RUN: LLC < %s | grep leal | count 2", "fail"),
+        (
+            "RUN: env FILECHECK_OPTS=--ignore-case FileCheck %s --input-file %s\nCHECK: {{^}}DEFINE I32",
+            "pass",
+        ),
+        ("RUN: LLC %s -o %t.s && grep leal %t.s\nRUN: FileCheck %s < %t.s\nCHECK: retq", "pass"),
+        ("RUN: LLC %s -o %t.s && grep imul %t.s", "fail"),
+        ("RUN: false || echo a > %t\nRUN: echo b >> %t\nRUN: count 2 < %t", "pass"),
+        (
+            "RUN: LLC -print-after=machine-scheduler < %s -o /dev/null 2>&1 | FileCheck %s\nCHECK: LEA64_32r",
+            "pass",
+        ),
+        (
+            "DEFINE: %{want} = leal\nRUN: LLC < %s | \\\nRUN: grep %{want}\nREDEFINE: %{want} = imul\nRUN: LLC < %s | not grep %{want}",
+            "pass",
+        ),
+    ]);
+}
+
+#[test]
+fn directives_follow_the_real_build() {
+    check(&[
+        ("REQUIRES: asserts\nRUN: false", "unsupported"),
+        ("REQUIRES: x86-registered-target && !asserts\nRUN: true", "pass"),
+        ("UNSUPPORTED: target={{.*}}-linux{{.*}}\nRUN: false", "unsupported"),
+        ("XFAIL: *\nRUN: false", "xfail"),
+        ("XFAIL: *\nRUN: true", "xpass"),
+        ("XFAIL: asserts\nRUN: false", "fail"),
+        ("RUN: %if asserts %{ false %} %else %{ true %}", "pass"),
+        ("REQUIRES: our-fork\nRUN: true", "skipped"),
+        ("RUN: %our_tool %s", "skipped"),
+    ]);
+}
+
+#[test]
+fn parts_of_a_split_file_reach_later_lines() {
+    let test = format!(
+        "; RUN: split-file %s %t\n; RUN: llc -mtriple=x86_64-- < %t/part.ll | grep 'leal 2'\n;--- part.ll{}",
+        function("plus", 2)
+    );
+    let world = World::with(&[("a.ll", &test)]);
+    assert_eq!(world.statuses("test"), "a.ll pass");
+    world.edit("a.ll", "%x, 2", "%x, 3");
+    assert_eq!(world.statuses("test"), "a.ll fail");
+}
+
+#[test]
+fn a_local_config_is_read_and_never_run() {
+    let world = World::with(&[
+        (
+            "has/lit.local.cfg",
+            "if not \"X86\" in config.root.targets:\n    config.unsupported = True\n",
+        ),
+        (
+            "lacks/lit.local.cfg",
+            "if not \"Z80\" in config.root.targets:\n    config.unsupported = True\n",
+        ),
+        ("other/lit.local.cfg", "config.unsupported = open('ran', 'w')\n"),
+    ]);
+    ["has", "lacks", "other"]
+        .iter()
+        .for_each(|folder| world.write(&format!("{folder}/a.ll"), hand_written("leal")));
+    assert_eq!(world.statuses("test"), "has/a.ll pass, lacks/a.ll unsupported, other/a.ll skipped");
+}
+
+#[test]
+fn editing_a_check_reruns_only_filecheck_and_a_failure_explains_itself() {
+    let by_path = hand_written("leal").replace("< %s", "%s -o -");
+    let world = World::with(&[("a<&>.ll", &hand_written("leal")), ("b.ll", &by_path)]);
+    assert_eq!(world.compiled("test"), 2);
+    world.edit("a<&>.ll", "CHECK: leal", "CHECK: imul");
+    world.edit("b.ll", "CHECK: leal", "CHECK: retq");
+    let ran =
+        world.mirctl("test --junit ../report.xml").exits(1).says("1 pass, 1 fail; 0 compiled");
+    let ran =
+        ran.says("a<&>.ll:2: fail").says("expected string not found").says("RUN line at line 1");
+    let command =
+        ran.stdout.lines().skip_while(|line| !line.contains("to reproduce")).nth(1).unwrap();
+    world.sh(command).exits(1).says("expected string not found");
+    let report = world.read("../report.xml");
+    assert!(
+        report.contains(r#"tests="2" failures="1""#) && report.contains("a&lt;&amp;&gt;.ll"),
+        "{report}"
+    );
+}

@@ -1,0 +1,158 @@
+//! `lsp`, spoken to directly.
+
+use std::io::BufReader;
+use std::process::Child;
+use std::sync::mpsc::{Receiver, channel};
+
+use lsp_server::{Message, Notification, Request};
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+struct Editor {
+    server: Child,
+    replies: Receiver<Value>,
+    uri: String,
+    lines: Vec<String>,
+    version: i32,
+    _world: World,
+}
+
+impl Editor {
+    fn open(text: &str) -> Editor {
+        let world = World::new();
+        let mut server = world.spawn("lsp");
+        let (mut output, (forward, replies)) =
+            (BufReader::new(server.stdout.take().unwrap()), channel());
+        std::thread::spawn(move || {
+            while let Ok(Some(message)) = Message::read(&mut output) {
+                _ = forward.send(json!(message));
+            }
+        });
+        let uri = format!("file://{}", world.path("a.ll").display()).replace(' ', "%20");
+        let mut editor =
+            Editor { server, replies, uri, lines: lines(text), version: 1, _world: world };
+        editor.ask("initialize", json!({ "capabilities": {} }));
+        editor.tell("initialized", json!({}));
+        let document =
+            json!({ "uri": editor.uri, "languageId": "llvm", "version": 1, "text": text });
+        editor.tell("textDocument/didOpen", json!({ "textDocument": document }));
+        editor
+    }
+
+    fn send(&mut self, message: impl Into<Message>) {
+        message.into().write(self.server.stdin.as_mut().unwrap()).unwrap();
+    }
+
+    fn tell(&mut self, method: &str, params: Value) {
+        self.send(Notification::new(method.to_owned(), params));
+    }
+
+    fn next(&mut self, wanted: impl Fn(&Value) -> bool) -> Value {
+        std::iter::repeat_with(|| self.replies.recv_timeout(PATIENCE).unwrap())
+            .find(wanted)
+            .unwrap()
+    }
+
+    fn ask(&mut self, method: &str, mut params: Value) -> Value {
+        params["textDocument"] = json!({ "uri": self.uri });
+        self.send(Request::new(0.into(), method.to_owned(), params));
+        self.next(|message| message["id"] == 0)["result"].take()
+    }
+
+    fn retype(&mut self, text: &str) {
+        (self.lines, self.version) = (lines(text), self.version + 1);
+        let document = json!({ "uri": self.uri, "version": self.version });
+        self.tell(
+            "textDocument/didChange",
+            json!({ "textDocument": document, "contentChanges": [{ "text": text }] }),
+        );
+    }
+
+    /// The line, from 1, and the message of each diagnostic on the current text.
+    fn diagnostics(&mut self) -> String {
+        let version = self.version;
+        let published = self.next(|message| message["params"]["version"] == version);
+        let describe = |found: &Value| {
+            format!(
+                "{}: {}\n",
+                found["range"]["start"]["line"].as_u64().unwrap() + 1,
+                found["message"]
+            )
+        };
+        published["params"]["diagnostics"].as_array().unwrap().iter().map(describe).collect()
+    }
+
+    fn with_edits(&self, edits: &Value) -> String {
+        let mut lines = self.lines.clone();
+        for edit in edits.as_array().unwrap().iter().rev() {
+            let [start, end] =
+                ["start", "end"].map(|side| edit["range"][side]["line"].as_u64().unwrap() as usize);
+            lines.splice(start..end, [edit["newText"].as_str().unwrap().to_owned()]);
+        }
+        lines.concat()
+    }
+}
+
+impl Drop for Editor {
+    fn drop(&mut self) {
+        drop(self.server.stdin.take());
+        _ = self.server.wait();
+    }
+}
+
+fn lines(text: &str) -> Vec<String> {
+    text.split_inclusive('\n').map(str::to_owned).collect()
+}
+
+#[test]
+fn formatting_makes_the_smallest_edit_to_an_unsaved_buffer() {
+    let mut editor = Editor::open(&fresh(2).replace("%x, 2", "%x, 3"));
+    let edits = editor.ask("textDocument/formatting", json!({}));
+    assert_eq!(editor.with_edits(&edits), fresh(3));
+    assert_eq!(edits[0]["newText"], "; CHECK-NEXT:    leal 3(%rdi), %eax\n");
+}
+
+#[test]
+fn diagnostics_follow_the_buffer() {
+    let mut editor = Editor::open(&fresh(2));
+    assert_eq!(editor.diagnostics(), "");
+    for (text, expected) in [
+        (fresh(2).replace("%x, 2", "%x, 3"), "8: \"these checks are stale"),
+        (fresh(2).replace("= add", "= bad"), "10: \"llc failed"),
+        (fresh(3).replace("CHECK-NEXT:    retq", "CHECK-NOT: imul"), "CHECK-NOT"),
+        (hand_written("imul"), "2: \"FileCheck failed"),
+        (stale_with("sh -c cat | llc -mtriple=x86_64--"), "2: \"held back"),
+    ] {
+        editor.retype(&text);
+        let found = editor.diagnostics();
+        assert!(found.contains(expected), "{found}");
+    }
+}
+
+#[test]
+fn code_actions_regenerate_the_file_or_one_function() {
+    let other = function("other", 3);
+    let mut editor = Editor::open(&(stale(2) + &other));
+    let actions = editor.ask(
+        "textDocument/codeAction",
+        json!({ "range": { "start": { "line": 4, "character": 0 } } }),
+    );
+    let result =
+        |index: usize| editor.with_edits(&actions[index]["edit"]["documentChanges"][0]["edits"]);
+    assert!(result(0).contains("leal 3("));
+    assert_eq!(actions[1]["title"], "Regenerate the checks of plus");
+    assert_eq!(result(1), fresh(2) + &other);
+}
+
+#[test]
+fn a_late_result_is_applied_afterwards_and_only_to_the_text_that_was_saved() {
+    let mut editor = Editor::open(&slow());
+    assert_eq!(editor.ask("textDocument/willSaveWaitUntil", json!({ "reason": 1 })), json!([]));
+    editor.retype(&(slow() + &function("last", 5)));
+    assert_eq!(editor.ask("textDocument/willSaveWaitUntil", json!({ "reason": 1 })), json!([]));
+    let late = editor.next(|message| message["method"] == "workspace/applyEdit");
+    let change = &late["params"]["edit"]["documentChanges"][0];
+    assert_eq!(change["textDocument"]["version"], 2);
+    assert!(editor.with_edits(&change["edits"]).contains("; CHECK-LABEL: last:"));
+}

@@ -1,0 +1,19 @@
+//! End-to-end tests: the real binary, daemon, store, LLVM 22 and editors.
+
+#![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
+
+mod cache;
+mod confinement;
+mod daemon;
+mod editors;
+mod faults;
+mod inspect;
+mod limits;
+mod lit;
+mod lsp;
+mod model;
+mod review;
+mod settings;
+mod support;
+mod update;
+mod watch;

@@ -1,0 +1,30 @@
+//! What the tests share.
+
+mod processes;
+mod samples;
+mod toolchain;
+mod world;
+
+use std::time::{Duration, Instant};
+
+pub use processes::{descendants, is_alive, signal};
+pub use samples::*;
+pub use toolchain::{ALTERED, OwnToolchain, llvm_bin};
+pub use world::{Ran, World};
+
+/// Only bounds a test that is going to fail.
+pub const PATIENCE: Duration = Duration::from_secs(20);
+
+#[track_caller]
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let begun = Instant::now();
+    while !holds() {
+        assert!(begun.elapsed() < PATIENCE, "it never came true that {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+/// A number from the environment, for the long form of a seeded test.
+pub fn knob(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |value| value.parse().unwrap())
+}
