@@ -57,7 +57,9 @@ pub fn merge(base: &[u8], ours: &[u8], theirs: &[u8], marker_size: usize) -> Mer
         }
     }
     add_generated(&mut text, sides.each_ref().map(|side| Some(&side.tail[..])));
-    Merged { text, conflicts, needs_update: true }
+    // A check that came to lie where regenerating does not replace it would stay there for good.
+    let has_strays = Side::of(&text).is_some_and(|result| result.written != lines);
+    Merged { text: if has_strays { merged } else { text }, conflicts, needs_update: true }
 }
 
 fn is_marker(line: &[u8], symbol: u8, size: usize) -> bool {

@@ -212,7 +212,7 @@ pub const MC: &[Spec] = &[
 
 #[rustfmt::skip]
 pub const MCA: &[Spec] = &[
-    switch!("no-warnings", mca_quiet = true, "Do not warn about an MCA test's prefixes").short('w'),
+    switch!("no-warnings", mca_strict = false, "Accept an MCA test whose prefixes are redundant (the default)").short('w'),
     switch!("Werror", mca_strict = true, "Refuse an MCA test whose prefixes are redundant"),
     Spec::superseded("llvm-mca-binary", Arity::One),
 ];

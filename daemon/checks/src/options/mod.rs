@@ -89,7 +89,6 @@ pub(crate) struct Options {
     pub reset_variable_names: bool,
     pub unique: bool,
     pub sort: bool,
-    pub mca_quiet: bool,
     pub mca_strict: bool,
 }
 

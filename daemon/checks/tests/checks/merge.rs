@@ -56,6 +56,13 @@ fn the_checks_of_a_removed_run_line_go() {
 }
 
 #[test]
+fn checks_that_one_side_takes_over_are_not_doubled() {
+    let base = base();
+    let theirs = base.replacen("\ndefine", "; UTC_ARGS: --disable\n\ndefine", 1);
+    assert_eq!(merge(&base, &base.replace("$1", "$7"), &theirs), (theirs, 0, true));
+}
+
+#[test]
 fn checks_at_the_end_stay_at_the_end() {
     let update = |code| {
         test(

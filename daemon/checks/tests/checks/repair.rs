@@ -14,7 +14,11 @@ fn repaired(test: &Test) -> Option<String> {
 /// Each row has a command, and its FileCheck arguments before and after the repair.
 #[track_caller]
 fn check(name: &str, body: &str, rows: &[[&str; 3]]) {
-    let marker = if name == "a.ll" { ";" } else { "//" };
+    let marker = match name {
+        "a.ll" => ";",
+        "mca.s" => "#",
+        _ => "//",
+    };
     let run_lines = |column: usize| -> String {
         rows.iter()
             .map(|row| format!("{marker} RUN: {} | FileCheck {}\n", row[0], row[column]))
@@ -98,6 +102,22 @@ fn instructions_get_prefixes_too() {
                 "llvm-mc -triple=amdgcn -mcpu=gfx1010 -show-encoding %s",
                 "%s",
                 "--check-prefixes=CHECK,GFX10 %s",
+            ],
+        ],
+    );
+}
+
+#[test]
+fn reports_get_prefixes_too() {
+    check(
+        "mca.s",
+        "\nimull %eax, %ebx\n",
+        &[
+            ["llvm-mca -mtriple=x86_64 -mcpu=atom < %s", "%s", "--check-prefixes=CHECK,ATOM %s"],
+            [
+                "llvm-mca -mtriple=x86_64 -mcpu=btver2 < %s",
+                "%s",
+                "--check-prefixes=CHECK,BTVER2 %s",
             ],
         ],
     );
