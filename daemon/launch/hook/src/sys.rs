@@ -179,6 +179,13 @@ unsafe extern "C" {
     fn dlsym(handle: *mut c_void, name: *const c_char) -> *mut c_void;
 }
 
+/// The address of something that the tool or one of its libraries exports.
+pub fn symbol(name: &CStr) -> Option<usize> {
+    // SAFETY: the name is terminated, and null is the default scope.
+    let address = unsafe { dlsym(core::ptr::null_mut(), name.as_ptr()) };
+    (!address.is_null()).then_some(address as usize)
+}
+
 /// The function that ours of the same name hides.
 ///
 /// # Safety

@@ -6,7 +6,7 @@ use std::io::{self, PipeReader, PipeWriter, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, OnceLock, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -20,7 +20,8 @@ use rustix::process::Pid;
 
 use super::leash::Leash;
 use super::spawn::Spawn;
-use super::{channel, idle, suitability};
+use super::suitability::{self, Recipe};
+use super::{channel, idle};
 use crate::child::Child;
 use crate::supervise::{Process, wait};
 use crate::{Program, Run};
@@ -120,7 +121,7 @@ impl Server {
     }
 
     /// Starts the tool through its loader: a file that is executed directly cannot be rewritten.
-    fn spawn(&self, loader: PathBuf, control: OwnedFd) -> io::Result<Started> {
+    fn spawn(&self, recipe: Recipe, control: OwnedFd) -> io::Result<Started> {
         let mut hook = File::from(memfd_create("mirctl-hook", MemfdFlags::CLOEXEC)?);
         hook.write_all(HOOK)?;
         // Pipes, as in a run, because LLVM's initialisers look at standard error.
@@ -129,12 +130,14 @@ impl Server {
         let settings = LOADER_SETTINGS
             .map(|(name, value)| (OsStr::from_bytes(name.to_bytes()).into(), value.into()));
         let tool = self.program.executable.canonicalize()?;
+        // If the hook does not take hold, `--version` keeps the tool harmless.
+        let mut argv = vec![recipe.loader.clone().into(), tool.into(), "--version".into()];
+        argv.extend(recipe.target_initializers);
         let leash = Leash::new()?;
         let their_output = their_output.as_fd();
         let spawn = Spawn {
-            executable: &loader,
-            // If the hook does not take hold, the tool does something harmless.
-            argv: &[loader.clone().into(), tool.into(), "--version".into()],
+            executable: &recipe.loader,
+            argv: &argv,
             env: &[&self.env[..], &settings].concat(),
             cwd: Path::new("/"),
             fds: &[stdin.as_fd(), their_output, their_output, control.as_fd(), hook.as_fd()],
@@ -147,8 +150,8 @@ impl Server {
     }
 
     fn handshake(&self, control: OwnedFd) -> Result<Started, String> {
-        let loader = suitability::loader(&self.program)?;
-        let started = self.spawn(loader, control).map_err(|error| error.to_string())?;
+        let recipe = suitability::recipe(&self.program)?;
+        let started = self.spawn(recipe, control).map_err(|error| error.to_string())?;
         let deadline = Instant::now() + HANDSHAKE_PATIENCE;
         let events =
             [self.control.as_fd(), started.output.as_fd()].map(|fd| (Some(fd), PollFlags::IN));

@@ -1,6 +1,6 @@
 //! Which tools and runs a fork server would not serve faithfully.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
@@ -37,8 +37,15 @@ pub(super) fn objection(run: &Run) -> Option<&'static str> {
     loads_plugin.then_some("it loads a plug-in")
 }
 
-/// The loader that can start this tool as a fork server, or why there is none.
-pub(super) fn loader(program: &Program) -> Result<PathBuf, String> {
+/// What it takes to start a tool as a fork server.
+pub(super) struct Recipe {
+    pub loader: PathBuf,
+    /// The functions with which the tool's `main` registers its back ends.
+    pub target_initializers: Vec<OsString>,
+}
+
+/// Fails with the reason why the tool cannot have a fork server.
+pub(super) fn recipe(program: &Program) -> Result<Recipe, String> {
     let file = File::open(&program.executable).map_err(|error| error.to_string())?;
     rustix::fs::access(&program.executable, rustix::fs::Access::EXEC_OK)
         .map_err(|_| "it is not executable")?;
@@ -57,6 +64,7 @@ pub(super) fn loader(program: &Program) -> Result<PathBuf, String> {
         program.libraries.iter().filter_map(|path| path.file_name()).any(|name| {
             ALLOCATOR_LIBRARIES.iter().any(|allocator| name.to_string_lossy().contains(allocator))
         });
+    let mut target_initializers = Vec::new();
     if let Ok(Some((symbols, names))) = elf.dynamic_symbol_table() {
         for symbol in symbols {
             let name = names.get(symbol.st_name as usize).unwrap_or_default();
@@ -64,10 +72,20 @@ pub(super) fn loader(program: &Program) -> Result<PathBuf, String> {
                 return Err("it is a sanitizer build".into());
             }
             has_allocator |= name == "malloc" && !symbol.is_undefined();
+            if symbol.is_undefined()
+                && name.starts_with("LLVMInitialize")
+                && name.ends_with("Target")
+            {
+                target_initializers.push(name.into());
+            }
         }
     }
     if has_allocator {
         return Err("it brings its own malloc".into());
     }
-    Ok(loader)
+    // Other tools may register their back ends only for some inputs.
+    if !["llc", "opt"].iter().any(|name| program.executable.ends_with(name)) {
+        target_initializers.clear();
+    }
+    Ok(Recipe { loader, target_initializers })
 }

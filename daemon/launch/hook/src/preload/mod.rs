@@ -44,17 +44,36 @@ pub unsafe extern "C" fn __libc_start_main(
     }
 }
 
-unsafe extern "C" fn serve_then_main(_: c_int, _: *mut *mut c_char, _: *mut *mut c_char) -> c_int {
+unsafe extern "C" fn serve_then_main(
+    argc: c_int,
+    argv: *mut *mut c_char,
+    _: *mut *mut c_char,
+) -> c_int {
     // SAFETY: this runs once, after the two statics are set. The launcher sends nothing to a
     // server that has a second thread. Arguments are terminated, and there is at least one.
     unsafe {
         sys::prctl(sys::PR_SET_NAME, file_name(TOOL_PATH.load(Relaxed)));
+        // The launcher lists them after the tool's path and `--version`.
+        register_targets(&core::slice::from_raw_parts(argv, argc as usize)[2..]);
         let arguments = server::serve();
         sys::program_invocation_name = arguments[0];
         sys::program_invocation_short_name = file_name(arguments[0]);
         *sys::__errno_location() = 0;
         let main = core::mem::transmute::<usize, Main>(TOOL_MAIN.load(Relaxed));
         main(arguments.len() as c_int, arguments.as_mut_ptr(), sys::environ)
+    }
+}
+
+/// Calls the `LLVMInitialize…Target` functions that `main` starts with. LLVM allows them to be
+/// called again, and then they have little left to do.
+unsafe fn register_targets(names: &[*mut c_char]) {
+    for &name in names {
+        // SAFETY: the caller passes the terminated names of such functions.
+        unsafe {
+            if let Some(function) = sys::symbol(CStr::from_ptr(name)) {
+                core::mem::transmute::<usize, unsafe extern "C" fn()>(function)();
+            }
+        }
     }
 }
 

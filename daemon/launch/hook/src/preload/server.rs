@@ -1,4 +1,4 @@
-//! The fork server's loop. It runs none of the tool's code.
+//! The fork server's loop. It runs none of the tool's code, which may be rewritten under it.
 
 use core::ffi::{c_char, c_int};
 

@@ -26,7 +26,7 @@ const HARMLESS: &[c_long] = &[
     SYS_brk, SYS_munmap, SYS_mremap, SYS_madvise, SYS_mincore, SYS_msync, SYS_futex, SYS_rseq,
     SYS_set_robust_list, SYS_set_tid_address, SYS_sched_yield, SYS_sched_getaffinity,
     SYS_rt_sigaction, SYS_rt_sigprocmask, SYS_rt_sigreturn, SYS_sigaltstack, SYS_restart_syscall,
-    SYS_wait4, SYS_exit, SYS_exit_group,
+    SYS_setitimer, SYS_wait4, SYS_exit, SYS_exit_group,
     // Facts about itself and the machine.
     SYS_getpid, SYS_getppid, SYS_gettid, SYS_getuid, SYS_geteuid, SYS_getgid, SYS_getegid,
     SYS_getgroups, SYS_getrusage, SYS_times, SYS_uname, SYS_sysinfo, SYS_getcpu, SYS_getrandom,
@@ -36,8 +36,8 @@ const HARMLESS: &[c_long] = &[
 #[cfg(target_arch = "x86_64")]
 #[rustfmt::skip]
 const HARMLESS_HERE: &[c_long] = &[
-    SYS_access, SYS_arch_prctl, SYS_dup2, SYS_getpgrp, SYS_lstat, SYS_pipe, SYS_poll, SYS_readlink,
-    SYS_select, SYS_stat, SYS_time,
+    SYS_access, SYS_alarm, SYS_arch_prctl, SYS_dup2, SYS_getpgrp, SYS_lstat, SYS_pipe, SYS_poll,
+    SYS_readlink, SYS_select, SYS_stat, SYS_time,
 ];
 #[cfg(target_arch = "aarch64")]
 const HARMLESS_HERE: &[c_long] = &[];
