@@ -83,7 +83,7 @@ fn a_changed_settings_file_names_no_new_tool() {
 #[test]
 fn confined_tools_still_come_from_the_fork_server() {
     let world = World::with(&[
-        ("a.ll", &stale_with("sed s/%x,.2/%x,7/ %s | llc -mtriple=x86_64--")),
+        ("a.ll", &stale_with("sed s/x,.2/x,7/ %s | llc -mtriple=x86_64--")),
         ("b.ll", &stale(3)),
     ]);
     world.mirctl("watch .").exits(0);

@@ -108,7 +108,8 @@ fn a_store_that_is_locked_or_newer_is_left_untouched() {
     world.mirctl("cache stats").says("in memory only");
 
     owner.mirctl("daemon stop").exits(0);
-    world.sh("mirctl daemon stop; sed -i s/1/999/ $MIRCTL_HOME/store/FORMAT").exits(0);
+    world.mirctl("daemon stop").exits(0);
+    mirctl_migrations::write_format(&world.home().join("store"), 999).unwrap();
     let listing = || world.sh("find $MIRCTL_HOME/store/ -type f | sort | xargs sha256sum").stdout;
     let before = listing();
     make_stale(&world, 1);

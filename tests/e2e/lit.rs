@@ -73,7 +73,7 @@ fn directives_follow_the_real_build() {
 #[test]
 fn parts_of_a_split_file_reach_later_lines() {
     let test = format!(
-        "; RUN: split-file %s %t\n; RUN: llc -mtriple=x86_64-- < %t/part.ll | grep 'leal 2'\n;--- part.ll{}",
+        "; RUN: split-file %s %t\n; RUN: llc -mtriple=x86_64-- < %t/part.ll | grep leal.2\n;--- part.ll{}",
         function("plus", 2)
     );
     let world = World::with(&[("a.ll", &test)]);

@@ -33,7 +33,7 @@ fn interactive_writes_only_what_is_accepted() {
     world
         .feed("update --interactive", "a\nr\ns\n")
         .says("+; CHECK-NEXT:    leal 3")
-        .says("mirctl update c.ll");
+        .says("mirctl update --interactive -- c.ll");
     assert_eq!(
         ["a.ll", "b.ll", "c.ll"].map(|name| world.read(name)),
         [fresh(2), stale(3), stale(4)]

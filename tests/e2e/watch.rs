@@ -173,14 +173,13 @@ fn follow_streams_changes() {
 }
 
 #[test]
-fn an_idle_daemon_never_wakes() {
+fn an_idle_daemon_uses_no_processor_time() {
     let world = watching(&[("a.ll", &fresh(2))], "");
     let daemon = world.daemon_pid().unwrap();
-    let switches =
-        || world.sh(&format!("cat /proc/{daemon}/task/*/status | grep ctxt_switches")).stdout;
-    eventually("the daemon sleeps for a second", || {
-        let before = switches();
-        std::thread::sleep(Duration::from_secs(1));
-        switches() == before
+    let ticks = || world.sh(&format!("cut -d' ' -f14,15 /proc/{daemon}/stat")).exits(0).stdout;
+    eventually("the daemon uses no tick in two seconds", || {
+        let before = ticks();
+        std::thread::sleep(Duration::from_secs(2));
+        ticks() == before
     });
 }

@@ -186,7 +186,7 @@ impl Reporter {
                 summary.compiled, summary.cached
             );
             if self.output.verbose {
-                line += &format!(" (tools used {:.2} s of CPU)", summary.tool_seconds);
+                line += &format!(" (tools used {:.3} s of CPU)", summary.tool_seconds);
             }
         }
         summary.toolchains.iter().for_each(|toolchain| line += &format!("; {toolchain}"));

@@ -102,11 +102,20 @@ pub fn plan(runner: &Runner, input: Input) -> Result<Planned, Early> {
         flags: &settings.script_flags,
         generator: settings.generator.as_deref(),
     };
-    Ok(Planned {
-        plan: mirctl_checks::plan(source, &run_lines, &request)?,
-        subject,
-        run_lines: script.run_lines,
-    })
+    let plan = mirctl_checks::plan(source, &run_lines, &request)?;
+    if plan.lines().is_empty() {
+        // A substitution may stand for the generator's own tool.
+        for run in &script.run_lines {
+            if let Some(name) = CommandList::parse(&run.text)
+                .as_ref()
+                .ok()
+                .and_then(CommandList::undefined_substitution)
+            {
+                return Err(Early::undefined(subject.line_on_disk(run.line), name));
+            }
+        }
+    }
+    Ok(Planned { plan, subject, run_lines: script.run_lines })
 }
 
 /// Checks made without a feature that the test needs would be wrong for those who have it.
