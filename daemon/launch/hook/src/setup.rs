@@ -10,7 +10,8 @@ const FDS_CLOSED_SINGLY: c_int = 2048;
 
 /// What a new process is given.
 pub struct Setup<'a> {
-    /// These become descriptors 0, 1, 2 and so on. Each must be above all of those numbers.
+    /// These become descriptors 0, 1, 2 and so on. They, the ruleset and the channel must be
+    /// above all of those numbers.
     pub fds: &'a [c_int],
     /// The working folder.
     pub cwd: c_int,
@@ -41,14 +42,15 @@ impl Setup<'_> {
             }
         }
         check(sys::fchdir(self.cwd))?;
-        let listener = self.confinement.map(confine).transpose()?;
-        if let Some(channel) = self.channel {
-            Report::Started { pid }.send(channel, listener)?;
-        }
         for (to, &from) in (0..).zip(self.fds) {
             // SAFETY: the caller has no use for `to`.
             check(unsafe { sys::dup2(from, to) })?;
         }
+        let listener = self.confinement.map(confine).transpose()?;
+        if let Some(channel) = self.channel {
+            Report::Started { pid }.send(channel, listener)?;
+        }
+        // Nothing may fail from here on: the launcher would take it for the tool's result.
         sys::sigprocmask(sys::SIG_SETMASK, &[0; 16], None);
         // SAFETY: the caller has no use for the other descriptors.
         unsafe {

@@ -6,6 +6,7 @@ pub const AT_PAGESZ: usize = 6;
 pub const F_SETFL: c_int = 4;
 pub const F_SETOWN: c_int = 8;
 pub const F_SETSIG: c_int = 10;
+pub const MADV_DONTDUMP: c_int = 16;
 pub const MADV_HUGEPAGE: c_int = 14;
 pub const MAP_PRIVATE_ANONYMOUS: c_int = 0x22;
 pub const MAP_NORESERVE: c_int = 0x4000;
@@ -147,6 +148,7 @@ unsafe extern "C" {
     pub safe fn getauxval(kind: usize) -> usize;
     pub safe fn getpid() -> c_int;
     pub fn madvise(start: usize, length: usize, advice: c_int) -> c_int;
+    pub fn mincore(start: usize, length: usize, residency: *mut u8) -> c_int;
     pub fn mmap(at: usize, length: usize, mode: c_int, flags: c_int, fd: c_int, from: i64)
     -> usize;
     pub fn mprotect(start: usize, length: usize, mode: c_int) -> c_int;

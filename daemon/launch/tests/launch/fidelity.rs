@@ -78,12 +78,15 @@ fn one_server_runs_many_at_once_each_with_its_own_folder_and_input() {
 
 #[test]
 fn results_stay_the_same_once_the_code_has_been_remapped() {
+    let setting = std::fs::read_to_string("/sys/kernel/mm/transparent_hugepage/enabled");
+    let has_huge_pages = setting.is_ok_and(|setting| !setting.contains("[never]"));
     let launcher = Launcher::new();
     let job = Job::new(&["llc", "-mtriple=amdgcn", "-mcpu=gfx1100"], true).reading(FUNCTION);
     let first = result(job.run_on(&launcher));
     eventually("the server has code that no file backs", || {
         let maps = std::fs::read_to_string(format!("/proc/{}/maps", server_of(&launcher)));
-        maps.unwrap().lines().any(|line| line.trim_end().ends_with("r-xp 00000000 00:00 0"))
+        !has_huge_pages
+            || maps.unwrap().lines().any(|line| line.trim_end().ends_with("r-xp 00000000 00:00 0"))
     });
     assert_eq!(result(job.run_on(&launcher)), first);
     assert!(launcher.describe().concat().contains("runs: 2"));

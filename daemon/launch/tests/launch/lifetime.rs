@@ -6,7 +6,8 @@ use std::process::{Command, Stdio};
 use mirctl_launch::{End, Launcher};
 
 use crate::job::{
-    BOTH_WAYS, FUNCTION, Job, await_death, kill, locate, pids_in, result, server_of, text,
+    BOTH_WAYS, FUNCTION, Job, await_death, eventually, kill, locate, pids_in, result, server_of,
+    text,
 };
 
 #[test]
@@ -84,7 +85,7 @@ fn a_killed_server_costs_no_result_and_leaves_no_process() {
         await_death(&pids);
         assert_eq!(text(&run.join().unwrap().stdout), "again\n");
     });
-    crate::job::eventually("there is a new server", || {
+    eventually("there is a new server", || {
         job.run_on(&launcher);
         launcher.describe().concat().contains("(process ")
     });

@@ -4,6 +4,7 @@ use core::ffi::{c_int, c_void};
 
 use crate::sys::{self, IoVec, LoadedObject};
 
+const PAGE: usize = 4 << 10;
 pub const HUGE_PAGE: usize = 2 << 20;
 /// Smaller segments gain too little. Larger ones, as in a debug build, cost too much memory.
 const SEGMENT_BYTES: core::ops::Range<usize> = 4 * HUGE_PAGE..512 << 20;
@@ -18,8 +19,11 @@ pub fn reserve(length: usize) -> Option<usize> {
     if start == usize::MAX {
         return None;
     }
-    // SAFETY: advice changes no contents.
-    unsafe { sys::madvise(start, length + HUGE_PAGE, sys::MADV_HUGEPAGE) };
+    // A core dump would write out the whole of a large, empty range.
+    for advice in [sys::MADV_HUGEPAGE, sys::MADV_DONTDUMP] {
+        // SAFETY: this advice changes no contents.
+        unsafe { sys::madvise(start, length + HUGE_PAGE, advice) };
+    }
     Some(start.next_multiple_of(HUGE_PAGE))
 }
 
@@ -45,7 +49,7 @@ impl Remapper {
     pub fn new() -> Self {
         let mut remapper = Self::default();
         // With larger base pages, a huge page is larger too.
-        if sys::getauxval(sys::AT_PAGESZ) == 4096 {
+        if sys::getauxval(sys::AT_PAGESZ) == PAGE {
             // SAFETY: `visit` gets the pointer it expects.
             unsafe { sys::dl_iterate_phdr(visit, (&raw mut remapper).cast()) };
         }
@@ -76,7 +80,8 @@ impl Segment {
         // SAFETY: read-only memory is replaced, in one step, by the same bytes in the same mode.
         // The kernel does the copying, so a library that was cut short is an error and no signal.
         let moved = unsafe {
-            sys::process_vm_readv(sys::getpid(), &to, 1, &from, 1, 0) == HUGE_PAGE as isize
+            fault_in_whole(copy)
+                && sys::process_vm_readv(sys::getpid(), &to, 1, &from, 1, 0) == HUGE_PAGE as isize
                 && sys::mprotect(copy, HUGE_PAGE, self.mode) == 0
                 && sys::mremap(copy, HUGE_PAGE, HUGE_PAGE, sys::MREMAP_TO_FIXED, self.next)
                     == self.next
@@ -84,6 +89,17 @@ impl Segment {
         self.next += HUGE_PAGE;
         self.staging = Some(copy + HUGE_PAGE);
         moved.then_some(())
+    }
+}
+
+/// Whether touching fresh memory brought in a huge page. A copy on small pages would slow every
+/// fork, and the kernel may have huge pages turned off, or none to spare.
+unsafe fn fault_in_whole(start: usize) -> bool {
+    let mut residency = 0;
+    // SAFETY: the caller passes a huge page's worth of unused, writable memory.
+    unsafe {
+        (start as *mut u8).write_volatile(0);
+        sys::mincore(start + HUGE_PAGE - PAGE, PAGE, &mut residency) == 0 && residency & 1 == 1
     }
 }
 

@@ -128,7 +128,7 @@ impl Request {
         (length > 0).then_some(Self { length: length as usize, fds: rights.fds })
     }
 
-    /// Makes this process the run. If that fails it is killed, and plain spawn takes over.
+    /// Makes this process the run. If that fails it exits, and plain spawn takes over.
     unsafe fn enter(&self) -> &'static mut [*mut c_char] {
         let [channel, stdin, stdout, stderr, cwd, leash @ .., ruleset] = self.fds;
         let buffers = (&raw mut PACKET, &raw mut ARGUMENTS);
@@ -147,7 +147,7 @@ impl Request {
         };
         // SAFETY: the process is new, and the server's descriptors are of no use to it.
         if unsafe { setup.enter() }.is_err() {
-            sys::abort();
+            sys::_exit(1);
         }
         heap::begin_run();
 
