@@ -28,7 +28,7 @@ fn emacs_regenerates_on_save() {
         (run-hooks 'post-command-hook)
         (with-timeout (60 (error "no server")) (while (not (eglot-managed-p)) (accept-process-output nil 0.05)))
         (search-forward "%x, 2") (replace-match "%x, 3") (save-buffer)
-        (with-timeout (60 (error "no edit"))
+        (with-timeout (30 (error "no edit"))
           (while (not (string-match-p "leal 3" (buffer-string))) (accept-process-output nil 0.05)))
         (save-buffer))"#;
     Ran::of(world.command("emacs").args(["--batch", "--eval", steps]).spawn().unwrap()).exits(0);

@@ -19,7 +19,7 @@ pub fn measure(bench: &Bench) -> Result<()> {
     std::fs::remove_file(bin.join("llc"))?;
     std::fs::copy(real.join("llc"), bin.join("llc"))?;
     let tools = format!("--llvm-bin={}", bin.display());
-    let on_folders = |command| [command, &tools, BACK_ENDS[0], BACK_ENDS[1]];
+    let on_folders = |command| [command, tools.as_str(), BACK_ENDS[0], BACK_ENDS[1]];
 
     bench.stop_daemon()?;
     let first = bench.ask(&on_folders("check"), &[])?;
