@@ -2,8 +2,9 @@
 
 use std::path::Path;
 use std::process::{Command, Stdio};
+use std::time::Duration;
 
-use mirctl_launch::{End, Launcher};
+use mirctl_launch::{Cancel, End, Launcher};
 
 use crate::job::{
     BOTH_WAYS, FUNCTION, Job, await_death, eventually, kill, locate, pids_in, result, server_of,
@@ -116,4 +117,24 @@ fn a_killed_launcher_leaves_no_process() {
         launcher.wait().unwrap();
         await_death(&pids);
     }
+}
+
+#[test]
+fn runs_cancelled_at_any_moment_of_their_start_leave_no_process() {
+    let launcher = Launcher::new();
+    Job::new(&["sleep", "0"], true).run_on(&launcher);
+    let job = Job::new(&["sleep", "100"], true).confined();
+    for micros in (0..2_000).step_by(20) {
+        let cancel = Cancel::new().unwrap();
+        std::thread::scope(|scope| {
+            let run = scope.spawn(|| job.try_run(&launcher, &cancel).unwrap());
+            std::thread::sleep(Duration::from_micros(micros));
+            cancel.cancel();
+            assert_eq!(run.join().unwrap().end, End::Cancelled);
+        });
+    }
+    // A server exits only after its last run.
+    let server = server_of(&launcher);
+    drop(launcher);
+    await_death(&[server]);
 }
