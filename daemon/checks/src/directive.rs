@@ -49,7 +49,7 @@ pub struct Directive<'a> {
 impl<'a> Directive<'a> {
     #[inline]
     pub fn parse(line: &'a [u8]) -> Option<Self> {
-        let (name, after_colon) = comment(line)?.past(is_space).cut(b':')?;
+        let (name, after_colon) = comment(line)?.past_white().cut(b':')?;
         let (prefix, kind) = Kind::split(name);
         Some(Self { prefix, kind, after_colon })
     }
@@ -71,7 +71,7 @@ pub fn is_prefix_byte(byte: u8) -> bool {
 /// The text of a whole-line comment.
 #[inline]
 pub fn comment(line: &[u8]) -> Option<&[u8]> {
-    match line.past(is_space) {
+    match line.past_white() {
         [b';' | b'#', text @ ..] | [b'/', b'/', text @ ..] => Some(text),
         _ => None,
     }

@@ -27,6 +27,7 @@ pub fn inspect(plan: &Plan, outputs: &Outputs, draft: &Draft, change: Change) ->
     if change == Change::Real {
         findings.extend(unsettled_conflict(plan, draft));
         findings.extend(dropped_lines(plan, draft));
+        findings.extend(checked_address(plan, draft));
     }
     findings.extend(unchecked_units(plan, draft, &old, new, || suggestion(plan, outputs)));
     if findings.iter().all(|finding| finding.severity != Severity::Error) {
@@ -165,6 +166,23 @@ fn dropped_lines(plan: &Plan, draft: &Draft) -> Option<Diagnostic> {
     let message =
         format!("regenerating would drop {}{others}, {why}; pass --force to drop it", quoted(line));
     Some(Diagnostic::error(on_disk(plan, index), message))
+}
+
+/// MIR shows unnumbered metadata by its address, which the next run of the tool will not repeat.
+fn checked_address(plan: &Plan, draft: &Draft) -> Option<Diagnostic> {
+    const LEAST_DIGITS: usize = 7;
+    let address = draft.text.find_iter("<0x").find_map(|at| {
+        let (digits, rest) = draft.text[at + "<0x".len()..].span(|byte| byte.is_ascii_hexdigit());
+        let address =
+            draft.text[at..].up_to(rest.after(">").filter(|_| digits.len() >= LEAST_DIGITS)?);
+        plan.prefixes.own(draft.text[..=at].last_line().1).then_some(address)
+    })?;
+    let message = format!(
+        "the new checks would hold the address {}, which differs from run to run; \
+         pass --force, then put a pattern in its place",
+        quoted(address)
+    );
+    Some(Diagnostic::error(None, message))
 }
 
 /// Units that lack checks for one reason, and the runs under which some do.

@@ -57,7 +57,7 @@ impl GeneratingLine {
 
 /// Whether the scripts take this line for a RUN line. lit also takes `;; RUN:` and the like.
 pub(crate) fn is_run_line(line: &[u8]) -> bool {
-    comment(line).is_some_and(|text| text.past(is_space).starts_with(b"RUN:"))
+    comment(line).is_some_and(|text| text.past_white().starts_with(b"RUN:"))
 }
 
 /// The RUN lines of a text with their continuations joined, and nothing expanded.

@@ -69,6 +69,15 @@ pub trait Scan {
         Some(self.span1(class)?.1)
     }
 
+    /// Drops leading white space, Unicode's too: a pasted check may have a no-break space.
+    #[inline]
+    fn past_white(&self) -> &[u8] {
+        match self.past(is_space) {
+            rest @ [0x80..=0xff, ..] => rest.trim_start(),
+            rest => rest,
+        }
+    }
+
     /// Drops the trailing bytes of a class.
     #[inline]
     fn without_trailing(&self, class: impl Fn(u8) -> bool) -> &[u8] {

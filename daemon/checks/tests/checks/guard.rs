@@ -51,6 +51,15 @@ fn what_was_missing_before_is_a_warning() {
 }
 
 #[test]
+fn an_address_is_not_checked() {
+    let ir = "; RUN: llc -mtriple=amdgcn -global-isel -stop-after=irtranslator < %s | FileCheck %s\n\
+              define i32 @f() {\n\
+              %offset = call i32 @llvm.amdgcn.reloc.constant(metadata i64 99)\n\
+              ret i32 %offset\n}\n";
+    check(test("a.ll", ir), "error 0: the new checks would hold the address `<0x");
+}
+
+#[test]
 fn a_function_below_the_unused_note_survives() {
     let run = RUN.replace("FileCheck", "FileCheck --check-prefixes=CHECK,SPARE");
     let new = updated(updated(run.clone() + &function("f", 1)) + &function("g", 2));

@@ -51,6 +51,12 @@ fn bytes_that_are_not_utf8_stay() {
 }
 
 #[test]
+fn a_check_with_a_no_break_space_is_replaced() {
+    let current = updated([RUN, &function("f", 1)].concat());
+    assert_eq!(updated(current.replace("; CHECK-NEXT", ";\u{a0}CHECK-NEXT")), current);
+}
+
+#[test]
 fn what_is_past_a_limit_is_refused() {
     let prefixes: Vec<_> = (0..=limits::PREFIXES).map(|number| format!("P{number}")).collect();
     let endless = "// RUN: llvm-mc %s | FileCheck %s\n//  INSTS=\n//      INSTS INSTS\n";
