@@ -1,0 +1,89 @@
+//! A daemon left running through many rebuilds of llc.
+
+use std::io::Write;
+
+use crate::support::*;
+
+const CAP_KIB: u64 = 4 << 10;
+const TESTS: u64 = 6;
+/// For each test. A rebuild's results then take about a quarter of the cap.
+const CONSTANTS: usize = 16_000;
+/// Rebuilds until the store is full, and the daemon at its working size.
+const SETTLING: usize = 5;
+
+/// What the daemon takes of the machine.
+#[derive(Debug)]
+struct Footprint {
+    store_kib: u64,
+    memory_kib: u64,
+    descriptors: u64,
+    processes: usize,
+}
+
+impl Footprint {
+    fn of(world: &World) -> Footprint {
+        let pid = world.daemon_pid().unwrap();
+        let number = |script: &str| {
+            let words = world.sh(script).stdout;
+            words.split_whitespace().find_map(|word| word.parse().ok()).unwrap()
+        };
+        Footprint {
+            store_kib: number("du -sk ../home/store"),
+            memory_kib: number(&format!("grep RssAnon /proc/{pid}/status")),
+            descriptors: number(&format!("ls /proc/{pid}/fd | wc -l")),
+            processes: descendants(pid).into_iter().filter(|&pid| is_alive(pid)).count(),
+        }
+    }
+}
+
+/// An up-to-date test whose assembly does not compress well.
+fn bulky(seed: u64) -> String {
+    let mut random = fastrand::Rng::with_seed(seed);
+    let constants: Vec<_> = (0..CONSTANTS).map(|_| format!("i64 {}", random.i64(..))).collect();
+    format!("{}\n@table = global [{CONSTANTS} x i64] [{}]\n", fresh(2), constants.join(", "))
+}
+
+/// `MIRCTL_REBUILDS=50` is the long form.
+#[test]
+fn rebuilds_leave_disk_memory_and_descriptors_flat_and_old_toolchains_go_first() {
+    let mut world = World::new();
+    world.env.insert("MIRCTL_CACHE_SIZE", format!("{CAP_KIB}KiB").into());
+    let llc = world.use_own_toolchain().bin.join("llc");
+    let original = std::fs::read(&llc).unwrap();
+    let compiled_by_build = |number: usize| {
+        let next = llc.with_file_name("next");
+        std::fs::copy(&llc, &next).unwrap();
+        std::fs::write(&next, [original.clone(), vec![0; number]].concat()).unwrap();
+        std::fs::rename(next, &llc).unwrap();
+        world.compiled("check -j2")
+    };
+    (0..TESTS).for_each(|seed| world.write(&format!("{seed}.ll"), bulky(seed)));
+
+    let (rebuilds, mut footprints) = (knob("MIRCTL_REBUILDS", 10) as usize, Vec::new());
+    for number in 0..rebuilds {
+        assert_eq!(compiled_by_build(number), TESTS);
+        footprints.push(Footprint::of(&world));
+    }
+    let settled = &footprints[SETTLING];
+    let is_flat = |now: &Footprint| {
+        now.store_kib <= CAP_KIB * 3 / 2
+            && now.memory_kib <= settled.memory_kib + (16 << 10)
+            && now.descriptors <= settled.descriptors + 12
+            && now.processes <= settled.processes + 2
+    };
+    assert!(footprints[SETTLING..].iter().all(is_flat), "{footprints:#?}");
+    assert!(settled.store_kib >= CAP_KIB / 2, "{settled:?}");
+    assert_eq!([rebuilds - 2, 0].map(compiled_by_build), [0, TESTS]);
+}
+
+#[test]
+fn a_long_log_starts_again() {
+    let world = World::new();
+    world.mirctl("daemon start").exits(0);
+    let log = world.home().join("daemon.log");
+    let mut file = std::fs::File::options().append(true).open(&log).unwrap();
+    file.write_all("an old line\n".repeat(100_000).as_bytes()).unwrap();
+    world.sh("mirctl daemon stop; mirctl daemon start").exits(0);
+    let text = std::fs::read_to_string(log).unwrap();
+    assert!(text.contains("serving") && text.len() < 1000, "{} bytes", text.len());
+}
