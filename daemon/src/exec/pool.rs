@@ -49,14 +49,33 @@ pub struct Pool {
 struct State {
     /// By class.
     running: [usize; 3],
-    waiting: BTreeMap<(Priority, u64), (Arc<Quota>, oneshot::Sender<()>)>,
+    /// One for each request that has runs waiting, so that only their heads need a look.
+    queues: Vec<Queue>,
     next_ticket: u64,
+}
+
+type Place = (Priority, u64);
+
+struct Queue {
+    quota: Arc<Quota>,
+    waiting: BTreeMap<Place, oneshot::Sender<()>>,
+}
+
+impl State {
+    fn waiting_under(&mut self, quota: &Arc<Quota>) -> &mut BTreeMap<Place, oneshot::Sender<()>> {
+        let found = self.queues.iter().position(|queue| Arc::ptr_eq(&queue.quota, quota));
+        let index = found.unwrap_or_else(|| {
+            self.queues.push(Queue { quota: quota.clone(), waiting: BTreeMap::new() });
+            self.queues.len() - 1
+        });
+        &mut self.queues[index].waiting
+    }
 }
 
 /// A place in the queue, and then the right to run one process, until it is dropped.
 pub struct Slot {
     pool: Pool,
-    place: (Priority, u64),
+    place: Place,
     quota: Arc<Quota>,
 }
 
@@ -75,7 +94,7 @@ impl Pool {
             let mut state = self.state.lock();
             state.next_ticket += 1;
             let place = (priority, state.next_ticket);
-            state.waiting.insert(place, (quota.clone(), grant));
+            state.waiting_under(quota).insert(place, grant);
             self.dispatch(&mut state);
             Slot { pool: self.clone(), place, quota: quota.clone() }
         };
@@ -83,35 +102,39 @@ impl Pool {
         slot
     }
 
-    fn dispatch(&self, state: &mut State) {
-        let State { running, waiting, .. } = state;
-        let admitted = waiting.extract_if(.., |(priority, _), (quota, _)| {
-            let [interactive, bulk, background] = *running;
-            let capacity = self.cores.max(quota.jobs);
-            let has_room = match priority.class {
+    fn dispatch(&self, State { running, queues, .. }: &mut State) {
+        loop {
+            queues.retain(|queue| !queue.waiting.is_empty());
+            let ready = queues.iter_mut().filter_map(|Queue { quota, waiting }| {
+                let first = waiting.first_entry()?;
+                self.has_room(*running, first.key().0.class, quota).then_some((first, quota))
+            });
+            let Some((first, quota)) = ready.min_by_key(|(first, _)| *first.key()) else { return };
+            running[first.key().0.class as usize] += 1;
+            quota.running.fetch_add(1, Relaxed);
+            _ = first.remove().send(());
+        }
+    }
+
+    fn has_room(&self, running: [usize; 3], class: Class, quota: &Quota) -> bool {
+        let ([interactive, bulk, background], capacity) = (running, self.cores.max(quota.jobs));
+        quota.running.load(Relaxed) < quota.jobs
+            && match class {
                 Class::Interactive => interactive < capacity,
                 Class::Bulk => interactive + bulk < capacity,
                 Class::Background => interactive + bulk == 0 && background < capacity,
-            };
-            let admit = has_room && quota.running.load(Relaxed) < quota.jobs;
-            if admit {
-                running[priority.class as usize] += 1;
-                quota.running.fetch_add(1, Relaxed);
             }
-            admit
-        });
-        admitted.for_each(|(_, (_, grant))| _ = grant.send(()));
     }
 }
 
 impl Drop for Slot {
     fn drop(&mut self) {
         let mut state = self.pool.state.lock();
-        if state.waiting.remove(&self.place).is_none() {
+        if state.waiting_under(&self.quota).remove(&self.place).is_none() {
             state.running[self.place.0.class as usize] -= 1;
             self.quota.running.fetch_sub(1, Relaxed);
-            self.pool.dispatch(&mut state);
         }
+        self.pool.dispatch(&mut state);
     }
 }
 

@@ -1,6 +1,5 @@
 //! What the daemon remembers of each test between requests, so that `stat` is all a warm one needs.
 
-use std::collections::HashMap;
 use std::ffi::OsString;
 use std::io;
 use std::path::Path;
@@ -8,6 +7,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use blake3::Hash;
+use foldhash::HashMap;
 use parking_lot::RwLock;
 
 use super::verdict::Verdict;

@@ -1,11 +1,11 @@
 //! Turns a request's paths into tests, and answers for those whose verdict is already known.
 
-use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use anyhow::ensure;
+use foldhash::{HashSet, HashSetExt};
 
 use super::verdict::Verdict;
 use super::{Purpose, Report};
