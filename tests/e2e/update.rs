@@ -98,6 +98,7 @@ fn a_crash_is_reported_each_time_and_the_file_stays() {
     let world = World::with(&[("a.ll", &crashing)]);
     world.mirctl("update").exits(1).says("llc crashed").says("Cannot select");
     assert_eq!(world.compiled("update"), 1);
+    world.feed("update --stdin-path a.ll", &crashing).exits(1).says("llc crashed");
     assert_eq!(world.read("a.ll"), crashing);
 }
 

@@ -9,7 +9,6 @@ mod run;
 mod supervise;
 
 use std::io;
-use std::path::Path;
 
 pub use cancel::Cancel;
 pub use run::{End, Finished, Limits, Program, Run};
@@ -35,11 +34,6 @@ impl Launcher {
     /// One line for each tool seen: how it is started, and why.
     pub fn describe(&self) -> Vec<String> {
         self.0.describe()
-    }
-
-    /// Ends the fork servers of a tool that is being relinked, once their runs have finished.
-    pub fn retire(&self, executable: &Path) {
-        self.0.retire(executable);
     }
 }
 

@@ -2,7 +2,6 @@
 
 use std::io;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
 use std::process::Command;
 
 use rustix::process::Pid;
@@ -37,8 +36,6 @@ impl Launcher {
     pub fn describe(&self) -> Vec<String> {
         vec![format!("all tools: plain spawn (the fork server needs {REQUIREMENT})")]
     }
-
-    pub fn retire(&self, _executable: &Path) {}
 }
 
 pub(crate) fn confinement_support() -> Result<(), String> {

@@ -12,6 +12,11 @@ use crate::{Cancel, End, Finished, Run};
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(100);
 const READ_BYTES: usize = 64 << 10;
+/// LLVM writes 4 KiB at a time. Waking for each write would take a core from the tool.
+const GATHER: Duration = Duration::from_millis(4);
+/// Holds what a tool prints while output is left to gather.
+#[cfg(full_linux)]
+const PIPE_BYTES: usize = 256 << 10;
 
 /// A started tool. Dropping it kills its process group.
 pub(crate) trait Process {
@@ -88,6 +93,9 @@ impl<'a> Streams<'a> {
             io::pipe().map(|(ours, theirs)| (Some(ours), theirs))?
         };
         rustix::io::ioctl_fionbio(&stdin, true)?;
+        // A smaller pipe only costs time.
+        #[cfg(full_linux)]
+        let _ = rustix::pipe::fcntl_setpipe_size(&stdout, PIPE_BYTES);
         let outputs = [Some(stdout), stderr].map(|pipe| Output { pipe, bytes: Vec::new() });
         let mut streams = Self { stdin: Some(stdin), unsent: run.stdin, outputs };
         streams.feed()?;
@@ -116,15 +124,17 @@ impl Output {
         self.pipe.as_ref().map(AsFd::as_fd)
     }
 
-    fn collect(&mut self) -> io::Result<()> {
-        let Some(pipe) = &self.pipe else { return Ok(()) };
+    /// Returns whether more may be waiting already.
+    fn collect(&mut self) -> io::Result<bool> {
+        let Some(pipe) = &self.pipe else { return Ok(false) };
         self.bytes.reserve(READ_BYTES);
         match rustix::io::read(pipe, spare_capacity(&mut self.bytes)) {
             Ok(0) => self.pipe = None,
-            Ok(_) | Err(Errno::INTR) => {}
+            Ok(length) => return Ok(length >= READ_BYTES / 2),
+            Err(Errno::INTR) => {}
             Err(error) => return Err(error.into()),
         }
-        Ok(())
+        Ok(false)
     }
 }
 
@@ -162,7 +172,7 @@ fn pump(
     cancel: &Cancel,
 ) -> io::Result<Option<End>> {
     let started = Instant::now();
-    let mut next_check = CHECK_INTERVAL;
+    let (mut next_check, mut next_read) = (CHECK_INTERVAL, GATHER);
     let mut running = true;
     while running || streams.outputs.iter().any(|output| output.pipe.is_some()) {
         let elapsed = started.elapsed();
@@ -180,16 +190,18 @@ fn pump(
             next_check = elapsed + CHECK_INTERVAL;
         }
 
+        let is_gathering = running && elapsed < next_read;
+        let wake = if is_gathering { next_check.min(next_read) } else { next_check };
         let [cancelled, exited, asked, hungry, wrote @ ..] = wait(
             [
                 (Some(cancel.event()), PollFlags::IN),
                 (running.then(|| process.exit_event()), PollFlags::IN),
                 (process.question_event().filter(|_| running), PollFlags::IN),
                 (streams.stdin.as_ref().map(AsFd::as_fd), PollFlags::OUT),
-                (streams.outputs[0].event(), PollFlags::IN),
-                (streams.outputs[1].event(), PollFlags::IN),
+                (streams.outputs[0].event().filter(|_| !is_gathering), PollFlags::IN),
+                (streams.outputs[1].event().filter(|_| !is_gathering), PollFlags::IN),
             ],
-            run.limits.time.min(next_check) - elapsed,
+            run.limits.time.min(wake) - elapsed,
         )?;
         if cancelled {
             return Ok(Some(End::Cancelled));
@@ -204,8 +216,12 @@ fn pump(
         if hungry {
             streams.feed()?;
         }
+        let mut is_behind = false;
         for (output, _) in streams.outputs.iter_mut().zip(wrote).filter(|(_, wrote)| *wrote) {
-            output.collect()?;
+            is_behind |= output.collect()?;
+        }
+        if wrote.contains(&true) && !is_behind {
+            next_read = started.elapsed() + GATHER;
         }
         let collected: usize = streams.outputs.iter().map(|output| output.bytes.len()).sum();
         if collected > run.limits.output_bytes {

@@ -176,10 +176,10 @@ impl Process {
     fn environment(&self) -> Vec<(OsString, OsString)> {
         let settings = &self.request.settings;
         let mut environment = match self.invocation.opacity {
-            None => settings
-                .library_path()
-                .map(|path| (LIBRARY_PATH.to_owned(), path.to_owned()))
-                .into_iter()
+            None => (settings.library_path().map(|path| (LIBRARY_PATH, path)).into_iter())
+                // A crash would start another program, which takes seconds and cannot be confined.
+                .chain([("LLVM_DISABLE_SYMBOLIZATION", "1")])
+                .map(|(name, value)| (name.to_owned(), value.to_owned()))
                 .collect(),
             Some(_) => {
                 let mut environment = settings.environment.clone();

@@ -13,7 +13,6 @@ mod suitability;
 mod tool;
 
 use std::io;
-use std::path::Path;
 
 pub(crate) use confine::support as confinement_support;
 use servers::Servers;
@@ -40,9 +39,5 @@ impl Launcher {
 
     pub fn describe(&self) -> Vec<String> {
         self.servers.describe()
-    }
-
-    pub fn retire(&self, executable: &Path) {
-        self.servers.retire(executable);
     }
 }

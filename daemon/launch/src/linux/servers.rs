@@ -78,10 +78,6 @@ impl Servers {
         notes.insert(executable.to_owned(), objection);
     }
 
-    pub fn retire(&self, executable: &Path) {
-        self.servers.lock().retain(|server| server.program.executable != executable);
-    }
-
     pub fn describe(&self) -> Vec<String> {
         let servers = self.servers.lock().clone();
         let describe = |(executable, objection): (&PathBuf, &Option<&str>)| {

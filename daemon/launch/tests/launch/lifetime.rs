@@ -12,7 +12,7 @@ use crate::job::{
 };
 
 #[test]
-fn a_server_ends_with_its_identity_its_retirement_or_its_launcher() {
+fn a_server_ends_with_its_identity_or_its_launcher() {
     let launcher = Launcher::new();
     let mut job = Job::new(&["true"], true);
     let server_after = |job: &Job| {
@@ -26,12 +26,8 @@ fn a_server_ends_with_its_identity_its_retirement_or_its_launcher() {
     let second = server_after(&job);
     await_death(&[first]);
 
-    launcher.retire(&job.program.executable);
-    await_death(&[second]);
-
-    let third = server_after(&job);
     drop(launcher);
-    await_death(&[third]);
+    await_death(&[second]);
 }
 
 /// Copies in another process: a descriptor open for writing here could leak into a sibling
