@@ -31,6 +31,7 @@ fn check(world: &World, test: &str, typed: &str) {
         assert_eq!(world.statuses("status --wait"), "a.ll held", "{test}");
         world.mirctl("status").says("held back because");
         assert_eq!(world.feed("update --stdin-path a.ll", &test).stdout, test);
+        world.mirctl("explain a.ll").exits(0);
         assert!(!mark.exists(), "{test}");
     }
     world.mirctl(typed).exits(0);

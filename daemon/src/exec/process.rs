@@ -16,7 +16,7 @@ use super::private::{self, Changes, PrivateFolder};
 use super::{Class, Halt};
 use crate::files::{self, MAX_FILE_BYTES};
 use crate::folder::Folder;
-use crate::request::{Request, Trust};
+use crate::request::Request;
 use crate::settings::LIBRARY_PATH;
 
 /// Failures that are the machine's, and may not happen next time.
@@ -73,6 +73,7 @@ pub struct Process {
     pub private: PrivateFolder,
     pub invocation: Arc<Invocation>,
     pub class: Class,
+    pub is_confined: bool,
 }
 
 /// Kills the run when the future that waits for it is dropped.
@@ -133,7 +134,7 @@ impl Process {
             stdin: &invocation.stdin.text,
             merge_stderr: invocation.merge_stderr,
             idle_priority: self.class == Class::Background,
-            confine: (request.trust == Trust::Confined).then_some(&readable),
+            confine: self.is_confined.then_some(&readable),
             limits: Limits {
                 time: folder.timeout,
                 output_bytes: MAX_FILE_BYTES as usize,

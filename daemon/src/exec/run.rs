@@ -19,7 +19,7 @@ use crate::toolchain::{Kind, Tool};
 pub struct Runner<'a> {
     pub request: &'a Arc<Request>,
     pub folder: &'a Arc<Folder>,
-    /// `None` only looks: it runs filters, but no LLVM tool and nothing unknown.
+    /// `None` only looks: it runs confined filters, but no LLVM tool and nothing unknown.
     pub priority: Option<Priority>,
     pub trace: Mutex<Trace>,
 }
@@ -51,11 +51,7 @@ impl<'a> Runner<'a> {
     /// Lets through something that no cache can stand for and no confinement can hold.
     pub(super) fn allow_unseen(&self, why: &str) -> Result<(), Halt> {
         self.trace.lock().is_volatile = true;
-        match self.request.trust {
-            Trust::Confined => Err(Halt::Held(why.to_owned())),
-            Trust::Typed if self.priority.is_none() => Err(Halt::NotCached),
-            Trust::Typed => Ok(()),
-        }
+        if self.is_confined() { Err(self.held(why.to_owned())) } else { Ok(()) }
     }
 
     pub(super) async fn call(
@@ -233,12 +229,15 @@ impl<'a> Runner<'a> {
         invocation: &Arc<Invocation>,
         private: &PrivateFolder,
     ) -> Result<Ran, Halt> {
-        if self.request.trust == Trust::Confined {
+        if self.is_confined() {
             mirctl_launch::confinement_support()
-                .map_err(|why| Halt::Held(format!("tools cannot be confined here: {why}")))?;
+                .map_err(|why| self.held(format!("tools cannot be confined here: {why}")))?;
         }
         let slot = self.request.engine.pool.acquire(self.priority(), &self.request.quota).await;
-        self.process(invocation, private).run(slot).await
+        self.process(invocation, private).run(slot).await.map_err(|halt| match halt {
+            Halt::Held(why) => self.held(why),
+            other => other,
+        })
     }
 
     fn process(&self, invocation: &Arc<Invocation>, private: &PrivateFolder) -> Process {
@@ -248,6 +247,19 @@ impl<'a> Runner<'a> {
             private: private.clone(),
             invocation: invocation.clone(),
             class: self.priority().class,
+            is_confined: self.is_confined(),
+        }
+    }
+
+    fn is_confined(&self) -> bool {
+        self.request.trust == Trust::Confined || self.priority.is_none()
+    }
+
+    /// A typed command that only looks has nothing to wait for.
+    fn held(&self, why: String) -> Halt {
+        match self.request.trust {
+            Trust::Confined => Halt::Held(why),
+            Trust::Typed => Halt::NotCached,
         }
     }
 
