@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, ensure};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use crate::files;
 use crate::settings::Environment;
 
 pub const FILE_NAME: &str = "mirctl.toml";
 
-#[derive(Default, Deserialize, Serialize)]
+#[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Config {
     pub llvm_bin: Option<PathBuf>,
@@ -25,15 +25,7 @@ pub struct Config {
 }
 
 impl Config {
-    /// The nearest file in `folder` or above it.
-    pub fn find(folder: &Path) -> anyhow::Result<Config> {
-        match folder.ancestors().map(|above| above.join(FILE_NAME)).find(|path| path.is_file()) {
-            Some(path) => Config::load(&path),
-            None => Ok(Config::default()),
-        }
-    }
-
-    fn load(path: &Path) -> anyhow::Result<Config> {
+    pub fn load(path: &Path) -> anyhow::Result<Config> {
         let name = path.display();
         let bytes = files::read(path).with_context(|| format!("{name}: cannot read it"))?.bytes;
         let text = str::from_utf8(&bytes)

@@ -1,6 +1,6 @@
 //! Everything that applies to the tests of one folder.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,7 +13,6 @@ use crate::key::Key;
 use crate::settings::{Environment, Settings};
 use crate::toolchain::Toolchain;
 
-pub const LOCAL_CONFIG: &str = "lit.local.cfg";
 const DEFAULT_TIMEOUT_SECONDS: u64 = 30 * 60;
 /// The feature by which `mirctl.toml` says that a `lit.local.cfg`'s own rules let its tests run.
 pub const LOCAL_RULES_FEATURE: &str = "lit-local-cfg";
@@ -37,10 +36,10 @@ pub struct Folder {
 
 impl Folder {
     pub fn new(
-        path: &Path,
+        local_configs: &[PathBuf],
         build: &str,
         settings: &Settings,
-        config: Config,
+        config: &Config,
         toolchain: Arc<Toolchain>,
         shared_cache: Option<Arc<SharedCache>>,
     ) -> Folder {
@@ -50,17 +49,17 @@ impl Folder {
         }
         let has = |feature: &str| features.evaluate(feature) == Ok(Truth::Known(true));
         let (mut missing_target, mut unread_rules) = (None, None);
-        for file in path.ancestors().map(|above| above.join(LOCAL_CONFIG)) {
-            let Ok(python) = crate::files::read(&file) else { continue };
+        for file in local_configs {
+            let Ok(python) = crate::files::read(file) else { continue };
             let local = LocalConfig::parse(&String::from_utf8_lossy(&python.bytes));
             let lacked =
                 |target: &String| !has(&format!("{}-registered-target", target.to_lowercase()));
             missing_target = missing_target.or(local.targets.into_iter().find(lacked));
             unread_rules = unread_rules
-                .or((local.has_other_rules && !has(LOCAL_RULES_FEATURE)).then_some(file));
+                .or((local.has_other_rules && !has(LOCAL_RULES_FEATURE)).then(|| file.clone()));
         }
         let mut environment = settings.keyed_environment();
-        environment.extend(config.environment);
+        environment.extend(config.environment.clone());
         let pair = |key: Key, (name, value): (&String, &String)| key.text(name).text(value);
         let context = Key::new("context")
             .text(build)
@@ -78,7 +77,7 @@ impl Folder {
         Folder {
             toolchain,
             features,
-            substitutions: config.substitutions.into_iter().collect(),
+            substitutions: config.substitutions.clone().into_iter().collect(),
             environment,
             fork_server: settings.fork_server.or(config.fork_server).unwrap_or(true),
             timeout: Duration::from_secs(

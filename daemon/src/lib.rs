@@ -12,6 +12,7 @@ mod request;
 mod server;
 mod service;
 mod settings;
+mod surroundings;
 mod toolchain;
 mod watch;
 

@@ -1,11 +1,12 @@
 //! One command's view of the world: its settings, and the folders and toolchains as it found them.
 
-use std::collections::{BTreeSet, HashMap};
-use std::path::{Path, PathBuf};
+use std::collections::BTreeSet;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{bail, ensure};
+use foldhash::HashMap;
 use parking_lot::Mutex;
 
 use crate::config::Config;
@@ -13,6 +14,7 @@ use crate::engine::{CORES, Engine};
 use crate::exec::{Quota, Remotes};
 use crate::folder::Folder;
 use crate::settings::{RemoteSettings, Settings};
+use crate::surroundings::{Project, Scout, Surroundings};
 use crate::toolchain::{Location, Origin, Toolchain, locate};
 
 /// Who asked, which decides what may run.
@@ -36,8 +38,9 @@ pub struct Request {
 
 #[derive(Default)]
 struct Found {
-    folders: HashMap<PathBuf, Arc<Folder>>,
-    toolchains: HashMap<Location, Arc<Toolchain>>,
+    scout: Scout,
+    projects: HashMap<Project, (Config, Arc<Toolchain>)>,
+    folders: HashMap<Arc<Surroundings>, Arc<Folder>>,
 }
 
 impl Request {
@@ -70,32 +73,27 @@ impl Request {
 
     /// Blocks the first time, to read settings and identify tools.
     pub fn folder(&self, path: &Path) -> anyhow::Result<Arc<Folder>> {
-        let mut found = self.found.lock();
-        if let Some(folder) = found.folders.get(path) {
+        let Found { scout, projects, folders } = &mut *self.found.lock();
+        let surroundings = scout.look(path);
+        if let Some(folder) = folders.get(&surroundings) {
             return Ok(folder.clone());
         }
-        let real = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-        let config = Config::find(&real)?;
-        let location = locate(&self.settings, &config, &real)?;
-        let toolchain = match found.toolchains.get(&location) {
-            Some(toolchain) => toolchain.clone(),
-            None => self.open_toolchain(&location)?,
-        };
-        found.toolchains.insert(location, toolchain.clone());
+        let Surroundings { project, local_configs } = &*surroundings;
+        if !projects.contains_key(project) {
+            let config =
+                project.config.as_deref().map(Config::load).transpose()?.unwrap_or_default();
+            let location = locate(&self.settings, &config, project.checkout.as_deref())?;
+            projects.insert(project.clone(), (config, self.open_toolchain(&location)?));
+        }
+        let (config, toolchain) = &projects[project];
         let shared_cache = match self.trust {
-            Trust::Typed => self.remotes.cache(&config)?,
+            Trust::Typed => self.remotes.cache(config)?,
             Trust::Confined => None,
         };
-        let folder = Arc::new(Folder::new(
-            &real,
-            &self.engine.build,
-            &self.settings,
-            config,
-            toolchain,
-            shared_cache,
-        ));
-        found.folders.insert(path.to_owned(), folder.clone());
-        Ok(folder)
+        let (build, toolchain) = (&self.engine.build, toolchain.clone());
+        let folder =
+            Folder::new(local_configs, build, &self.settings, config, toolchain, shared_cache);
+        Ok(folders.entry(surroundings).or_insert(Arc::new(folder)).clone())
     }
 
     pub fn folder_of(&self, test: &Path) -> anyhow::Result<Arc<Folder>> {
@@ -126,6 +124,6 @@ impl Request {
     }
 
     pub fn toolchains(&self) -> BTreeSet<String> {
-        self.found.lock().toolchains.values().map(|toolchain| toolchain.describe()).collect()
+        self.found.lock().projects.values().map(|(_, toolchain)| toolchain.describe()).collect()
     }
 }

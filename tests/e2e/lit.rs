@@ -31,10 +31,7 @@ fn commands_behave_as_in_lits_shell() {
         ("RUN: not LLC < %s", "fail"),
         ("RUN: LLC -bogus < %s | true", "fail"),
         ("RUN: not --crash LLC < %s", "fail"),
-        (
-            "RUN: echo 'define void @f() { call void @llvm.amdgcn.s.barrier() ret void }' | not --crash LLC",
-            "pass",
-        ),
+        (&format!("RUN: echo '{CRASHING}' | not --crash LLC"), "pass"),
         ("RUN: LLC < %s | grep leal | count 1", "pass"),
         ("RUN: LLC < %s | grep leal | count 2", "fail"),
         (
@@ -68,6 +65,14 @@ fn directives_follow_the_real_build() {
         ("REQUIRES: our-fork\nRUN: true", "skipped"),
         ("RUN: %our_tool %s", "skipped"),
     ]);
+}
+
+#[test]
+fn a_crash_is_cached_only_where_it_is_expected() {
+    let world = World::with(&[("a.ll", &format!("; XFAIL: *\n{RUN}{CRASHING}"))]);
+    assert_eq!([world.compiled("test"), world.compiled("test")], [1, 0]);
+    world.edit("a.ll", "; XFAIL: *\n", "");
+    assert_eq!([world.compiled("test"), world.compiled("test")], [1, 1]);
 }
 
 #[test]

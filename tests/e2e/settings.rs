@@ -65,6 +65,19 @@ fn a_fork_can_define_substitutions() {
 }
 
 #[test]
+fn the_nearest_file_above_a_tests_real_folder_applies() {
+    let test = stale_with("%llc_x64 < %s");
+    let settings = "[substitutions]\n\"%llc_x64\" = \"llc -mtriple=x86_64--\"\n";
+    let world = World::with(&[
+        ("mirctl.toml", "not toml"),
+        ("fork/mirctl.toml", settings),
+        ("fork/deep/a.ll", &test),
+    ]);
+    std::os::unix::fs::symlink("fork/deep", world.path("link")).unwrap();
+    assert_eq!(world.statuses("check fork link/a.ll"), "fork/deep/a.ll stale, link/a.ll stale");
+}
+
+#[test]
 fn a_mistake_in_the_file_is_named_with_its_line() {
     let world =
         World::with(&[("a.ll", &stale(2)), ("mirctl.toml", "timeout = 5\nllvm_bin = \"x\"\n")]);

@@ -92,9 +92,7 @@ fn an_error_points_at_the_line_on_disk_and_can_be_reproduced() {
 
 #[test]
 fn a_crash_is_reported_each_time_and_the_file_stays() {
-    let crashing = format!(
-        "{HEADER}{RUN}define void @f() {{\n  call void @llvm.amdgcn.s.barrier()\n  ret void\n}}\n"
-    );
+    let crashing = format!("{HEADER}{RUN}{CRASHING}\n");
     let world = World::with(&[("a.ll", &crashing)]);
     world.mirctl("update").exits(1).says("llc crashed").says("Cannot select");
     assert_eq!(world.compiled("update"), 1);

@@ -31,6 +31,8 @@ pub struct Shell<'a> {
     pub(super) cwd: Place,
     style: Style,
     environment: Environment,
+    /// The test is marked XFAIL, so a crash is no surprise.
+    pub may_crash: bool,
     /// When set, FileCheck is not run, and its inputs are collected here.
     pub checked: Option<Vec<Bytes>>,
 }
@@ -55,7 +57,16 @@ impl<'a> Shell<'a> {
     pub fn new(runner: &'a Runner<'a>, subject: &'a Subject, style: Style) -> Shell<'a> {
         let private = PrivateFolder::new(runner.request.engine.clone());
         let environment = runner.folder.environment.clone();
-        Shell { runner, subject, private, cwd: Place::default(), style, environment, checked: None }
+        Shell {
+            runner,
+            subject,
+            private,
+            cwd: Place::default(),
+            style,
+            environment,
+            may_crash: false,
+            checked: None,
+        }
     }
 
     /// `line` and `text` are those of the RUN line, for the record.
@@ -126,7 +137,7 @@ impl<'a> Shell<'a> {
                     cwd: self.cwd.clone(),
                     merge_stderr,
                     uses_stderr: streams.uses_stderr(),
-                    expects_crash: expectation.crash,
+                    expects_crash: expectation.crash || self.may_crash,
                     subject: self.subject,
                     style: self.style,
                     opacity: None,

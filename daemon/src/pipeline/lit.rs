@@ -138,7 +138,9 @@ fn is_stream(word: &Word) -> bool {
 
 impl Prepared {
     pub fn shell<'a>(&'a self, runner: &'a Runner<'a>) -> Shell<'a> {
-        Shell::new(runner, &self.subject, self.style)
+        let mut shell = Shell::new(runner, &self.subject, self.style);
+        shell.may_crash = self.expected_to_fail;
+        shell
     }
 
     pub async fn run_line(

@@ -11,7 +11,7 @@ use crate::settings::Settings;
 /// Where a checkout states its version, newest layout first.
 const VERSION_FILES: [&str; 2] = ["cmake/Modules/LLVMVersion.cmake", "llvm/CMakeLists.txt"];
 
-#[derive(Clone, Copy, Eq, Hash, PartialEq)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Origin {
     /// A flag or variable of the user's.
     User,
@@ -22,13 +22,16 @@ pub enum Origin {
     },
 }
 
-#[derive(Clone, Eq, Hash, PartialEq)]
 pub struct Location {
     pub bin: PathBuf,
     pub origin: Origin,
 }
 
-pub fn locate(settings: &Settings, config: &Config, tests: &Path) -> anyhow::Result<Location> {
+pub fn locate(
+    settings: &Settings,
+    config: &Config,
+    checkout: Option<&Path>,
+) -> anyhow::Result<Location> {
     let beside_replaced =
         || settings.tools.values().find_map(|tool| Some(tool.parent()?.to_owned()));
     if let Some(bin) = settings.llvm_bin.clone().or_else(beside_replaced) {
@@ -37,7 +40,6 @@ pub fn locate(settings: &Settings, config: &Config, tests: &Path) -> anyhow::Res
     if let Some(bin) = config.llvm_bin.clone() {
         return Ok(Location { bin, origin: Origin::Checkout });
     }
-    let checkout = tests.ancestors().find(|above| is_checkout(above));
     match &checkout.map(builds).unwrap_or_default()[..] {
         [] => {}
         [bin] => return Ok(Location { bin: bin.clone(), origin: Origin::Checkout }),
@@ -59,7 +61,7 @@ pub fn locate(settings: &Settings, config: &Config, tests: &Path) -> anyhow::Res
     Ok(Location { bin, origin: Origin::Path { checkout_major: checkout.and_then(major_version) } })
 }
 
-fn is_checkout(folder: &Path) -> bool {
+pub fn is_checkout(folder: &Path) -> bool {
     folder.join("llvm/test").is_dir()
         || VERSION_FILES.iter().any(|file| folder.join(file).is_file())
 }

@@ -14,7 +14,7 @@ use anyhow::{Context, bail};
 pub use build::{Build, HOST_CPU};
 pub use identity::{Tool, Tools};
 pub use kind::Kind;
-pub use locate::{Location, Origin, locate};
+pub use locate::{Location, Origin, is_checkout, locate};
 use parking_lot::Mutex;
 pub use registry::Registry;
 
