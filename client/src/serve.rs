@@ -9,6 +9,8 @@ use tracing_subscriber::filter::LevelFilter;
 
 /// Bounds the calls that work on the store at once, and so the memory that they hold.
 const STORE_THREADS: usize = 16;
+/// Small calls wait for the disk on the runtime's own threads, so few cores need spare ones.
+const MIN_RUNTIME_THREADS: usize = 4;
 
 /// Runs a shared cache that speaks the Remote Execution API.
 #[derive(Debug, clap::Args)]
@@ -87,6 +89,8 @@ pub fn run(args: ServeArgs) -> anyhow::Result<()> {
     };
     start_logging(args.log_level)?;
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    runtime.worker_threads(cores.max(MIN_RUNTIME_THREADS));
     let runtime = runtime.max_blocking_threads(STORE_THREADS).enable_all().build()?;
     Ok(runtime.block_on(server::serve(options))?)
 }

@@ -10,7 +10,7 @@ use tonic::{Request, Response, Status};
 use super::access::MayWrite;
 use super::blobs::{Blobs, cannot_store};
 use super::cas::require_sha256;
-use super::{Cache, MAX_BATCH_BYTES, State};
+use super::{Cache, LOOKUP_BYTES, MAX_BATCH_BYTES, State};
 use crate::api::action_cache_server::ActionCache;
 use crate::api::capabilities_server::Capabilities;
 use crate::{Digest, api};
@@ -24,14 +24,18 @@ impl ActionCache for Cache {
         &self,
         request: Request<api::GetActionResultRequest>,
     ) -> Result<Response<api::ActionResult>, Status> {
-        self.answer(|state| look_up(state, request.into_inner())).await
+        let request = request.into_inner();
+        let mut result = look_up(&self.0, &request)?;
+        let bytes = referenced_bytes(&mut result);
+        self.answer_sized(bytes, move |state| complete(state, result, &request)).await
     }
 
     async fn update_action_result(
         &self,
         request: Request<api::UpdateActionResultRequest>,
     ) -> Result<Response<api::ActionResult>, Status> {
-        self.answer(|state| update(state, request.into_inner())).await
+        let request = request.into_inner();
+        self.answer_sized(request.encoded_len() as u64, |state| update(state, request)).await
     }
 }
 
@@ -92,16 +96,34 @@ fn action_key(instance: &str, action: Option<&api::Digest>) -> Result<Vec<u8>, S
 
 fn look_up(
     state: &State,
-    request: api::GetActionResultRequest,
+    request: &api::GetActionResultRequest,
 ) -> Result<api::ActionResult, Status> {
     require_sha256(request.digest_function)?;
     let key = action_key(&request.instance_name, request.action_digest.as_ref())?;
-    let miss = || Status::not_found("no result for this action");
     let stored = state.blobs.store.get(Table::Actions, &key).ok_or_else(miss)?;
-    let mut result = api::ActionResult::decode(&*stored).map_err(|_| miss())?;
+    api::ActionResult::decode(&*stored).map_err(|_| miss())
+}
 
-    let mut room = MAX_INLINED_BYTES.saturating_sub(stored.len() as u64);
-    for output in outputs(&mut result, &request) {
+fn miss() -> Status {
+    Status::not_found("no result for this action")
+}
+
+/// The most work that [`complete`] can be. What a directory holds is not known yet.
+fn referenced_bytes(result: &mut api::ActionResult) -> u64 {
+    let start = if result.output_directories.is_empty() { 0 } else { u64::MAX };
+    let digests = outputs(result, &Default::default()).into_iter().flat_map(|it| it.digest);
+    let sizes = digests.map(|digest| digest.size_bytes.max(0) as u64 + LOOKUP_BYTES);
+    sizes.fold(start, u64::saturating_add)
+}
+
+/// Inlines what was asked for. Fails unless every blob of `result` is here.
+fn complete(
+    state: &State,
+    mut result: api::ActionResult,
+    request: &api::GetActionResultRequest,
+) -> Result<api::ActionResult, Status> {
+    let mut room = MAX_INLINED_BYTES.saturating_sub(result.encoded_len() as u64);
+    for output in outputs(&mut result, request) {
         let digest = Digest::parse(output.digest.as_ref())?;
         if output.wanted && digest.size <= room {
             *output.content = state.blobs.read(digest)?;

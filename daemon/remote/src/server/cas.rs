@@ -5,7 +5,7 @@ use futures::stream::{self, BoxStream, StreamExt};
 use prost::Message;
 use tonic::{Request, Response, Status, Streaming};
 
-use super::{Cache, MAX_BATCH_BYTES, State};
+use super::{Cache, LOOKUP_BYTES, MAX_BATCH_BYTES, State};
 use crate::api::content_addressable_storage_server::ContentAddressableStorage;
 use crate::api::digest_function::Value as DigestFunction;
 use crate::{Digest, api};
@@ -41,8 +41,8 @@ impl ContentAddressableStorage for Cache {
     ) -> Result<Response<api::BatchUpdateBlobsResponse>, Status> {
         let request = request.into_inner();
         require_sha256(request.digest_function)?;
-        check_batch(request.requests.iter().map(|blob| blob.data.len() as u64))?;
-        self.answer(|state| {
+        let bytes = batch_bytes(request.requests.iter().map(|blob| blob.data.len() as u64))?;
+        self.answer_sized(bytes, |state| {
             let responses = request.requests.into_iter().map(|blob| {
                 let status = item_status(store(state, &blob).err());
                 api::batch_update_blobs_response::Response { digest: blob.digest, status }
@@ -58,8 +58,8 @@ impl ContentAddressableStorage for Cache {
     ) -> Result<Response<api::BatchReadBlobsResponse>, Status> {
         let request = request.into_inner();
         require_sha256(request.digest_function)?;
-        check_batch(request.digests.iter().map(|digest| digest.size_bytes.max(0) as u64))?;
-        self.answer(|state| {
+        let bytes = batch_bytes(request.digests.iter().map(|it| it.size_bytes.max(0) as u64))?;
+        self.answer_sized(bytes, |state| {
             let responses = request.digests.into_iter().map(|digest| {
                 let read = Digest::parse(Some(&digest)).and_then(|digest| state.blobs.read(digest));
                 let (data, error) = read.map_or_else(|e| (vec![], Some(e)), |data| (data, None));
@@ -121,12 +121,14 @@ fn no_chunking() -> Status {
     Status::unimplemented("this cache does not split or splice blobs")
 }
 
-fn check_batch(sizes: impl Iterator<Item = u64>) -> Result<(), Status> {
-    if sizes.fold(0, u64::saturating_add) > MAX_BATCH_BYTES {
+/// The work that a batch of blobs of these sizes is, unless it is too large.
+fn batch_bytes(sizes: impl ExactSizeIterator<Item = u64>) -> Result<u64, Status> {
+    let (count, bytes) = (sizes.len() as u64, sizes.fold(0, u64::saturating_add));
+    if bytes > MAX_BATCH_BYTES {
         let message = format!("a batch is over {MAX_BATCH_BYTES} bytes; use ByteStream");
         return Err(Status::invalid_argument(message));
     }
-    Ok(())
+    Ok(bytes + count * LOOKUP_BYTES)
 }
 
 fn item_status(error: Option<Status>) -> Option<rpc::Status> {

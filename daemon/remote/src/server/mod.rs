@@ -31,11 +31,13 @@ use self::metrics::Metrics;
 use crate::api::action_cache_server::ActionCacheServer;
 use crate::api::capabilities_server::CapabilitiesServer;
 use crate::api::content_addressable_storage_server::ContentAddressableStorageServer;
-use crate::{Error, blocking, read_pem, root_cause};
+use crate::{Error, blocking, read_pem, root_cause, sized_work};
 
 /// The most blob data in one batch call. With its framing it fits gRPC's usual 4 MiB limit,
 /// which is also this server's.
 const MAX_BATCH_BYTES: u64 = 3 << 20;
+/// Finding a blob costs about as much as reading this much of it.
+const LOOKUP_BYTES: u64 = 1 << 10;
 const STREAMS_PER_CONNECTION: u32 = 512;
 const FLUSH_INTERVAL: Duration = Duration::from_secs(10);
 /// How long calls that are under way may take to finish at shutdown.
@@ -195,6 +197,16 @@ impl Cache {
     ) -> Result<Response<T>, Status> {
         let state = self.0.clone();
         blocking(move || work(&state).map(Response::new)).await
+    }
+
+    /// Like [`Self::answer`], for work on a known number of `bytes`.
+    async fn answer_sized<T: Send + 'static>(
+        &self,
+        bytes: u64,
+        work: impl FnOnce(&State) -> Result<T, Status> + Send + 'static,
+    ) -> Result<Response<T>, Status> {
+        let state = self.0.clone();
+        sized_work(bytes as usize, move || work(&state).map(Response::new)).await
     }
 
     async fn flush(&self) {
