@@ -8,6 +8,7 @@ mod tree;
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -15,8 +16,10 @@ use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 use prost::Message;
 use tokio::sync::OnceCell;
+use tokio::time::timeout;
 use tonic::Status;
 
+use self::operation::End;
 use self::tool::Bundle;
 pub use self::tool::Tool;
 use crate::client::Connection;
@@ -24,6 +27,8 @@ use crate::{Digest, Endpoint, Error, api, blocking};
 
 /// Longer than a cache gets: a service may take a while to accept a large library.
 const PATIENCE: Duration = Duration::from_secs(15);
+/// For the first call, which asks for nothing.
+const GREETING_LIMIT: Duration = Duration::from_secs(3);
 const DOWNLOADS_AT_ONCE: usize = 16;
 
 /// One run of a tool.
@@ -65,6 +70,7 @@ pub struct RemoteExecutor {
     platform: api::Platform,
     shell: OnceCell<Bundle>,
     tools: Mutex<HashMap<[u8; 32], Arc<OnceCell<Bundle>>>>,
+    was_busy: AtomicBool,
 }
 
 impl RemoteExecutor {
@@ -80,6 +86,7 @@ impl RemoteExecutor {
             platform: api::Platform { properties: platform.into_iter().map(property).collect() },
             shell: OnceCell::new(),
             tools: Mutex::default(),
+            was_busy: AtomicBool::new(false),
         })
     }
 
@@ -94,14 +101,21 @@ impl RemoteExecutor {
         self.connection.breaker.attempt(self.try_run(job)).await?
     }
 
-    /// One line on why the service was given up, if it was.
+    /// One line on what went wrong, if anything did.
     pub fn warning(&self) -> Option<String> {
-        let failure = self.connection.breaker.failure()?;
-        Some(format!("went on without remote execution on {}: {failure}", self.url))
+        let url = &self.url;
+        match self.connection.breaker.failure() {
+            Some(failure) => Some(format!("went on without remote execution on {url}: {failure}")),
+            None => self.was_busy.load(Relaxed).then(|| {
+                format!("ran here what no worker of {url} took; check its load and the platform")
+            }),
+        }
     }
 
     async fn try_run(&self, job: &Job) -> Result<Option<JobOutput>, Status> {
         let shell = self.shell.get_or_try_init(|| async {
+            let greeting = timeout(GREETING_LIMIT, self.connection.upload_missing(vec![])).await;
+            greeting.map_err(|_| Status::deadline_exceeded("it is too slow"))??;
             self.ship(blocking(|| Ok(Tool::inspect("/bin/sh".as_ref())?)).await?).await
         });
         let shell = shell.await?.clone();
@@ -114,8 +128,12 @@ impl RemoteExecutor {
         self.connection.upload_missing(blobs).await?;
 
         match operation::execute(&self.connection, action, job.timeout).await? {
-            Some(result) => self.collect(result).await,
-            None => Ok(None),
+            End::Exited(result) => self.collect(*result).await,
+            End::TimedOut => Ok(None),
+            End::Withdrawn => {
+                self.was_busy.store(true, Relaxed);
+                Ok(None)
+            }
         }
     }
 

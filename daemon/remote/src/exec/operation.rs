@@ -13,18 +13,30 @@ use crate::api::execution_stage::Value as Stage;
 use crate::client::{Connection, check};
 use crate::{Digest, api};
 
-/// How long a job may wait for a worker, and overstay its own time-out.
-const QUEUE_LIMIT: Duration = Duration::from_secs(60);
+/// How long a job may wait for a worker.
+const QUEUE_LIMIT: Duration = Duration::from_secs(10);
+/// How long a worker may take to fetch inputs and send outputs, beyond the tool's time-out.
+const STAGING_LIMIT: Duration = Duration::from_secs(120);
 const CANCEL_LIMIT: Duration = Duration::from_secs(5);
 /// Proxies cut streams that stay quiet for long, as one does during a long compile.
 const RECONNECTIONS: u32 = 10;
 
-/// Executes `action`. `None` means that the tool ran out of time.
+/// How an execution ended.
+pub enum End {
+    /// The tool exited.
+    Exited(Box<api::ActionResult>),
+    /// The tool ran out of time.
+    TimedOut,
+    /// No worker took it in time.
+    Withdrawn,
+}
+
+/// Executes `action`.
 pub async fn execute(
     connection: &Connection,
     action: Digest,
     tool_limit: Duration,
-) -> Result<Option<api::ActionResult>, Status> {
+) -> Result<End, Status> {
     let request = api::ExecuteRequest {
         instance_name: connection.instance.clone(),
         action_digest: action.field(),
@@ -36,19 +48,24 @@ pub async fn execute(
     let mut client = ExecutionClient::new(connection.service());
     let mut updates = connection.breaker.answer(client.execute(request)).await?.into_inner();
     let mut running = Running { connection, name: None };
-    let (start, mut limit, mut reconnections) = (Instant::now(), QUEUE_LIMIT, 0);
+    let (start, mut is_taken, mut reconnections) = (Instant::now(), false, 0);
     loop {
-        let update = timeout(limit.saturating_sub(start.elapsed()), updates.message()).await;
-        let late = |_| Status::deadline_exceeded("no worker did a job in time; check the platform");
-        match (update.map_err(late)?, running.name.clone()) {
+        let limit = match is_taken {
+            true => tool_limit.saturating_add(STAGING_LIMIT),
+            false => tool_limit.min(QUEUE_LIMIT),
+        };
+        let update = match timeout(limit.saturating_sub(start.elapsed()), updates.message()).await {
+            Ok(update) => update,
+            Err(_) if is_taken => return Err(Status::deadline_exceeded("it never finished a job")),
+            Err(_) => return Ok(End::Withdrawn),
+        };
+        match (update, running.name.clone()) {
             (Ok(Some(operation)), _) if operation.done => {
                 running.name = None;
                 return outcome(operation);
             }
             (Ok(Some(operation)), _) => {
-                if !is_queued(&operation) {
-                    limit = tool_limit.saturating_add(2 * QUEUE_LIMIT);
-                }
+                is_taken |= !is_queued(&operation);
                 running.name = Some(operation.name);
             }
             (_, Some(name)) if reconnections < RECONNECTIONS => {
@@ -68,7 +85,7 @@ fn is_queued(operation: &Operation) -> bool {
     metadata.is_some_and(|metadata| matches!(metadata.stage(), Stage::CacheCheck | Stage::Queued))
 }
 
-fn outcome(operation: Operation) -> Result<Option<api::ActionResult>, Status> {
+fn outcome(operation: Operation) -> Result<End, Status> {
     let missing = || Status::aborted("it finished a job with no result");
     let response = match operation.result.ok_or_else(missing)? {
         operation::Result::Error(status) => {
@@ -79,8 +96,8 @@ fn outcome(operation: Operation) -> Result<Option<api::ActionResult>, Status> {
         }
     };
     match check(response.status) {
-        Ok(()) => response.result.ok_or_else(missing).map(Some),
-        Err(status) if status.code() == Code::DeadlineExceeded => Ok(None),
+        Ok(()) => response.result.ok_or_else(missing).map(|result| End::Exited(result.into())),
+        Err(status) if status.code() == Code::DeadlineExceeded => Ok(End::TimedOut),
         Err(status) => Err(status),
     }
 }

@@ -93,6 +93,28 @@ async fn a_service_that_cannot_run_tools_is_given_up() {
 }
 
 #[tokio::test]
+async fn a_job_that_no_worker_takes_is_withdrawn_and_the_next_is_still_offered() {
+    let (_server, executor, mut calls) = start(Manner::NeverLeavesTheQueue).await;
+    let job = Job { timeout: Duration::from_millis(500), ..job(&["sh", "-c", ":"]) };
+    for _ in 0..2 {
+        assert_eq!(executor.run(&job).await, None);
+        let cancelled =
+            async { while !calls.recv().await.unwrap().ends_with("/CancelOperation") {} };
+        tokio::time::timeout(Duration::from_secs(20), cancelled).await.unwrap();
+    }
+    assert!(executor.warning().unwrap().contains("no worker"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_silent_service_is_given_up_sooner_than_a_busy_one() {
+    let silent = std::net::TcpListener::bind(ANY_PORT).unwrap();
+    let executor = RemoteExecutor::new(&endpoint(silent.local_addr().unwrap()), &[]).unwrap();
+    let job = job(&["sh", "-c", ":"]);
+    assert_eq!(tokio::time::timeout(Duration::from_secs(4), executor.run(&job)).await, Ok(None));
+    assert!(executor.warning().unwrap().contains("too slow"));
+}
+
+#[tokio::test]
 async fn dropping_a_job_cancels_its_operation() {
     let (_server, executor, mut calls) = start(Manner::NeverFinishes).await;
     let job = job(&["sh", "-c", ":"]);

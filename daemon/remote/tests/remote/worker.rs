@@ -25,6 +25,7 @@ pub enum Manner {
     /// The first stream ends early, and the result comes from `WaitExecution`.
     CutsStreams,
     NeverFinishes,
+    NeverLeavesTheQueue,
     CannotStart,
 }
 
@@ -59,10 +60,19 @@ impl Execution for Worker {
 
     async fn execute(&self, request: Request<api::ExecuteRequest>) -> Updates {
         let name = hex::encode(request.into_inner().action_digest.unwrap().encode_to_vec());
-        let accepted = stream::iter([Ok(Operation { name: name.clone(), ..Default::default() })]);
+        let stage = match self.manner {
+            Manner::NeverLeavesTheQueue => api::execution_stage::Value::Queued.into(),
+            _ => api::execution_stage::Value::Executing.into(),
+        };
+        let value = api::ExecuteOperationMetadata { stage, ..Default::default() }.encode_to_vec();
+        let metadata = Some(Any { value, ..Default::default() });
+        let accepted = Operation { name: name.clone(), metadata, ..Default::default() };
+        let accepted = stream::iter([Ok(accepted)]);
         Ok(Response::new(match self.manner {
             Manner::CutsStreams => accepted.boxed(),
-            Manner::NeverFinishes => accepted.chain(stream::pending()).boxed(),
+            Manner::NeverFinishes | Manner::NeverLeavesTheQueue => {
+                accepted.chain(stream::pending()).boxed()
+            }
             _ => {
                 return self.wait_execution(Request::new(api::WaitExecutionRequest { name })).await;
             }
