@@ -20,8 +20,8 @@ const GENERATIONS: usize = 8;
 const MAX_ENTRIES_PER_GENERATION: u64 = 250_000;
 /// A rough size of an index entry, which paces the measuring of real sizes.
 const INDEX_BYTES_PER_ENTRY: u64 = 200;
-/// Holds generations whose format is unknown.
-const DAMAGED: &str = "damaged";
+/// Holds generations whose format is unknown. It gets deleted, so its name must be nobody else's.
+const DAMAGED: &str = "damaged-generations";
 
 /// The generations, newest first.
 type Generations = Arc<[Arc<Generation>]>;

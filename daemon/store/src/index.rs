@@ -103,5 +103,7 @@ fn unpack(value: Option<sled::IVec>) -> Option<(u64, u64)> {
 /// sled panics on some damaged files; this makes that an error.
 fn contain<T>(call: impl FnOnce() -> sled::Result<T>) -> io::Result<T> {
     let result = catch_unwind(AssertUnwindSafe(call));
+    // What sled retires is held by the calling thread until it has retired much more.
+    crossbeam_epoch::pin().flush();
     Ok(result.map_err(|_| io::Error::other("sled panicked"))??)
 }

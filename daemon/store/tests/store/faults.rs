@@ -89,7 +89,7 @@ fn a_store_of_unknown_format_is_moved_aside_until_gc() {
     fs::write(folder.path().join("notes.txt"), "not ours").unwrap();
     let store = Store::open(folder.path(), ROOMY);
     assert_eq!((hits(&store, 0..10), store.stats().notice), (0, None));
-    assert!(folder.path().join("damaged/1/log").exists());
+    assert!(folder.path().join("damaged-generations/1/log").exists());
     store.gc().unwrap();
     assert_eq!(files_under(folder.path()), ["FORMAT", "notes.txt"].map(|f| folder.path().join(f)));
 }
