@@ -3,7 +3,7 @@
 
 #[rustfmt::skip]
 const TRIPLES: &[&str] = &[
-    "x86_64", "amdgcn", "aarch64", "arm64-apple-ios", "arm", "armv7-apple-darwin", "armv7-apple-ios",
+    "x86_64", "amdgcn--amdhsa", "aarch64", "arm64-apple-ios", "arm", "armv7-apple-darwin", "armv7-apple-ios",
     "thumbv7s-apple-darwin", "thumb-macho", "avr", "bpf", "csky", "hexagon", "lanai", "loongarch64",
     "m68k", "mips", "nvptx", "powerpc", "riscv64", "s390x", "sparc", "spirv", "ve", "wasm32", "xtensa",
 ];
