@@ -165,8 +165,10 @@ fn spawn(home: &Home) -> anyhow::Result<Child> {
     for name in crate::settings::TOKEN_VARIABLES {
         command.env_remove(name);
     }
-    // glibc would keep what each thread once used.
-    Ok(command.env("MALLOC_ARENA_MAX", "2").spawn()?)
+    // glibc would keep what each thread once used, and each large block that was ever freed.
+    command.env("MALLOC_ARENA_MAX", "2");
+    command.env("MALLOC_MMAP_THRESHOLD_", "2097152").env("MALLOC_TRIM_THRESHOLD_", "16777216");
+    Ok(command.spawn()?)
 }
 
 /// Ends the daemon if `is_unwanted` says so of its build, and waits for it. Gives whether it did.

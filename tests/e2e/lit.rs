@@ -76,6 +76,15 @@ fn a_crash_is_cached_only_where_it_is_expected() {
 }
 
 #[test]
+fn another_checkout_compiles_nothing() {
+    let test = hand_written(".file \"a.ll\"").replace("< %s", "%s -o -");
+    let world =
+        World::with(&[("one/test/CodeGen/X86/a.ll", &test), ("two/test/CodeGen/X86/a.ll", &test)]);
+    world.mirctl("test one").exits(0).says("1 pass; 1 compiled");
+    world.mirctl("test two").exits(0).says("1 pass; 0 compiled");
+}
+
+#[test]
 fn parts_of_a_split_file_reach_later_lines() {
     let test = format!(
         "; RUN: split-file %s %t\n; RUN: llc -mtriple=x86_64-- < %t/part.ll | grep leal.2\n;--- part.ll{}",

@@ -24,7 +24,9 @@ fn the_summary_tells_renaming_from_real_change() {
     assert_eq!(rows["grown.ll"]["changes"][0]["added"]["leal"], 1);
     world.mirctl("check --diff").says("%ecx");
     world.mirctl("check --diff --hide-renaming").says("-; CHECK-NEXT:    incl").omits("%ecx");
-    world.mirctl("update --stat").exits(0).says("+1 leal").says("3 updated");
+    world.write("broken.ll", stale(2).replace("add", "bad"));
+    let ran = world.mirctl("update --stat").exits(1).says("+1 leal").says("broken.ll:5: refused");
+    assert!(ran.says("3 updated").stdout.starts_with("changed files: 3"));
 }
 
 #[test]

@@ -21,8 +21,8 @@ pub struct Results {
 pub async fn regenerate(args: &CheckArgs, mode: Mode) -> anyhow::Result<Outcome> {
     let shows_diff = args.diff || args.hide_renaming;
     let (request, mut reporter) = regeneration(args, mode, shows_diff)?;
-    // The summary of changes names every changed file itself.
-    reporter.lists_changed = !args.stat;
+    // The summary of changes comes first, and names every changed file itself.
+    (reporter.is_holding, reporter.lists_changed) = (args.stat, !args.stat);
     let results = process(request, &reporter).await?;
     let is_json = args.batch.output.format == Format::Json;
     if let Some(patch) = &args.patch {
@@ -33,6 +33,8 @@ pub async fn regenerate(args: &CheckArgs, mode: Mode) -> anyhow::Result<Outcome>
     }
     if args.stat && !is_json {
         reporter.print(&report::stat(&results.reports, &reporter.namer));
+        reporter.is_holding = false;
+        results.reports.iter().for_each(|report| reporter.announce(report));
     }
     Ok(reporter.finish(&results.reports, &results.summary))
 }

@@ -28,6 +28,8 @@ pub struct Reporter {
     pub namer: Namer,
     /// Whether each stale or updated file gets a line.
     pub lists_changed: bool,
+    /// Whether files go unannounced for now.
+    pub is_holding: bool,
     pub explains_unsupported: bool,
     /// Whether the summary counts tool runs and time.
     pub shows_runs: bool,
@@ -67,6 +69,7 @@ impl Reporter {
         Reporter {
             namer,
             lists_changed: true,
+            is_holding: false,
             explains_unsupported: false,
             shows_runs: true,
             output,
@@ -91,7 +94,7 @@ impl Reporter {
 
     /// Says what there is to say of a file as soon as it is finished.
     pub fn announce(&self, report: &Report) {
-        if self.output.format == Format::Text {
+        if self.output.format == Format::Text && !self.is_holding {
             self.print(&self.lines(report, self.output.verbose));
         }
     }

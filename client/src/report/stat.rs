@@ -9,7 +9,7 @@ use mirctl_proto::{FileStatus, FunctionChange, OpcodeCount, Report};
 
 use crate::paths::Namer;
 
-const HEADLINE_FUNCTIONS: usize = 8;
+const HEADLINE_FUNCTIONS: usize = 12;
 const HEADLINE_OPCODES: usize = 8;
 const OPCODES_FOR_EACH_FUNCTION: usize = 5;
 
@@ -100,13 +100,17 @@ pub fn stat(reports: &[Report], namer: &Namer) -> String {
             opcodes(changes(), HEADLINE_OPCODES)
         );
     }
+    let refused = reports.iter().filter(|report| report.status() == FileStatus::Refused).count();
+    if refused > 0 {
+        _ = writeln!(text, "refused files, which are listed last: {refused}");
+    }
     if files.len() > 1 && changes().any(|change| growth(change) > 0) {
-        text += "\nlargest growth, by function:\n";
-        // One function often grows alike under many prefixes.
+        text += "\nlargest growth, one function from each file:\n";
+        // A file's functions often grow alike.
         let mut seen = std::collections::HashSet::new();
-        let growing = functions.iter().filter(|(report, change)| {
-            growth(change) > 0 && seen.insert((&report.path, &change.function))
-        });
+        let growing = functions
+            .iter()
+            .filter(|(report, change)| growth(change) > 0 && seen.insert(&report.path));
         for (report, change) in growing.take(HEADLINE_FUNCTIONS) {
             text += &function_line(change, &format!("{} ", namer.name(&report.path).display()));
         }

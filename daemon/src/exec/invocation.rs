@@ -24,6 +24,8 @@ use crate::toolchain::{HOST_CPU, Kind, Tool};
 
 /// Where copies of a run's inputs are put, in the private folder.
 pub const STAGING_FOLDER: &str = "mirctl-inputs";
+/// A test may check the end of its own path. `test/CodeGen/X86/a.ll` is the same in every checkout.
+const PATH_PARTS_SHOWN: usize = 4;
 const STREAMS: [&str; 4] = ["/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr"];
 
 /// A command with its words resolved and its prefixes, such as `not`, taken off.
@@ -185,15 +187,9 @@ impl Invocation {
         } else if call.style == Style::Script {
             self.stage(subject.path.file_name().unwrap_or_default().as_ref(), fed.text)
         } else {
-            // Under lit the tool sees the whole path, and a test may check its end.
-            self.stage(
-                &subject
-                    .path
-                    .iter()
-                    .filter(|part| *part != "/" && *part != "..")
-                    .collect::<PathBuf>(),
-                fed.text,
-            )
+            let end: Vec<_> = subject.path.iter().rev().take(PATH_PARTS_SHOWN).collect();
+            let end = end.into_iter().rev().filter(|part| *part != "/" && *part != "..");
+            self.stage(&end.collect::<PathBuf>(), fed.text)
         };
         self.test_name = Some((name.clone(), fed.lines));
         Ok(name)

@@ -94,10 +94,10 @@ impl Toolchain {
             return Ok(tool.clone());
         }
         let path = self.find(name).with_context(|| match Kind::of(name) {
-            Kind::Compiler | Kind::Utility => {
-                format!("there is no {name} in {}; build it", self.bin.display())
+            Kind::Compiler => format!("there is no {name} in {}; build it", self.bin.display()),
+            _ => {
+                format!("`{name}` is not in {} or on PATH; build or install it", self.bin.display())
             }
-            _ => format!("`{name}` is not in {} or on PATH; install it", self.bin.display()),
         })?;
         let tool = engine.identify(&path, self.settings.library_path(), None)?;
         Ok(self.identified.lock().entry(name.to_owned()).or_insert(tool).clone())
