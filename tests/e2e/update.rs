@@ -128,6 +128,19 @@ fn files_as_people_save_them_give_the_clean_result() {
 }
 
 #[test]
+fn a_file_that_the_tools_would_misread_is_refused_with_the_cause() {
+    let world = World::with(&[("cr.ll", &stale(2).replace('\n', "\r"))]);
+    let wide = format!("\u{FEFF}{}", stale(2))
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect::<Vec<_>>();
+    world.write("wide.ll", wide);
+    for command in ["update cr.ll wide.ll", "test"] {
+        world.mirctl(command).exits(1).says("lone carriage return").says("UTF-16");
+    }
+}
+
+#[test]
 fn a_write_keeps_the_mode_follows_a_link_and_is_not_repeated() {
     let world = World::with(&[("../real.ll", &stale(2))]);
     std::fs::set_permissions(world.path("../real.ll"), PermissionsExt::from_mode(0o750)).unwrap();

@@ -35,5 +35,5 @@ pub use options::{Arity, Flag, flags};
 pub use output::locate::functions_in_output;
 pub use plan::{Change, Plan, Rendered, Request, plan};
 pub use run_line::{GeneratingLine, RunLine, Stdin};
-pub use source::Source;
+pub use source::{Source, check_readable};
 pub use strip::{Stripped, strip_comments};

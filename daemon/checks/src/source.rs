@@ -89,13 +89,18 @@ impl Source {
     }
 }
 
-fn check_readable(bytes: &[u8]) -> Result<(), Diagnostic> {
+/// Fails for a test that is too large, or that LLVM's tools would misread as it was saved.
+pub fn check_readable(bytes: &[u8]) -> Result<(), Diagnostic> {
     if bytes.len() > limits::FILE_BYTES {
         let message = format!("the test is over {} MiB; split it", limits::FILE_BYTES >> 20);
         return Err(Diagnostic::error(None, message));
     }
     if bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff") {
         return Err(Diagnostic::error(Some(1), "the test is in UTF-16; save it as UTF-8"));
+    }
+    if bytes.lines().next().is_some_and(|first| first.contains(&b'\r')) {
+        let message = "its lines end in a lone carriage return; save it with LF line ends";
+        return Err(Diagnostic::error(Some(1), message));
     }
     if bytes.len() > limits::LINE_BYTES
         && let Some(index) = bytes.lines().position(|line| line.len() > limits::LINE_BYTES)

@@ -63,6 +63,7 @@ pub fn prepare(runner: &Runner, input: Input) -> Result<Prepared, Early> {
             format!("{} has rules that only lit can follow; {advice}", config.display()),
         ));
     }
+    mirctl_checks::check_readable(input.bytes)?;
     let text =
         input.bytes.slice_ref(input.bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(input.bytes));
     let is_on_disk = input.is_on_disk && text.len() == input.bytes.len();
