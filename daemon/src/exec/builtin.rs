@@ -4,7 +4,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use bstr::ByteVec;
 
-use super::invocation::Argument;
+use super::call::Argument;
 use super::process::Exit;
 use crate::settings::Environment;
 

@@ -11,13 +11,12 @@ use bstr::ByteSlice;
 use bytes::Bytes;
 use regex::bytes::Regex;
 
+use super::call::{Argument, Call, is_plugin};
 use super::private::{Entry, Listing, Place};
 use super::shell::Style;
 use super::subject::Fed;
-use super::trace::KeyParts;
-use super::{Dependency, Halt, Runner, Subject};
+use super::{Dependency, Halt, Runner};
 use crate::files::{self, Stamp};
-use crate::key::Key;
 use crate::request::Trust;
 use crate::settings::Environment;
 use crate::toolchain::{HOST_CPU, Kind, Tool};
@@ -27,30 +26,6 @@ pub const STAGING_FOLDER: &str = "mirctl-inputs";
 /// A test may check the end of its own path. `test/CodeGen/X86/a.ll` is the same in every checkout.
 const PATH_PARTS_SHOWN: usize = 4;
 const STREAMS: [&str; 4] = ["/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr"];
-
-/// A command with its words resolved and its prefixes, such as `not`, taken off.
-#[derive(Clone)]
-pub struct Call<'a> {
-    pub name: String,
-    pub arguments: Vec<Argument>,
-    pub environment: Environment,
-    pub stdin: Bytes,
-    pub cwd: Place,
-    pub merge_stderr: bool,
-    pub uses_stderr: bool,
-    pub expects_crash: bool,
-    pub subject: &'a Subject,
-    pub style: Style,
-    /// Why it must run as written and uncached, if that is already known.
-    pub opacity: Option<String>,
-}
-
-#[derive(Clone)]
-pub struct Argument {
-    pub text: OsString,
-    /// It holds `%s` or `%S`.
-    pub is_from_checkout: bool,
-}
 
 /// A call as it will really be made.
 pub struct Invocation {
@@ -86,7 +61,7 @@ impl Invocation {
         let mut invocation = Invocation {
             name: call.name.clone(),
             kind,
-            opacity: call.opacity.clone().or_else(|| opacity(call, kind, &tool, &private)),
+            opacity: call.opacity.clone().or_else(|| call.find_opacity(kind, &tool, &private)),
             tool,
             arguments: Vec::new(),
             environment: call.environment.clone(),
@@ -293,85 +268,6 @@ impl Invocation {
             }
         })
     }
-
-    pub fn key_parts(&self) -> KeyParts {
-        let host = self.uses_host.then(|| &*HOST_CPU);
-        let plugins = self.plugins.iter().map(|plugin| &plugin.identity);
-        let (tests, others): (Vec<_>, Vec<_>) = self
-            .staged
-            .iter()
-            .partition(|(path, _)| self.test_name.as_ref().is_some_and(|(name, _)| name == path));
-        let add_staged = |key: Key, (_, bytes): &(PathBuf, Bytes)| key.bytes(bytes);
-        KeyParts {
-            tool: Key::new("tool")
-                .hash(&self.tool.identity)
-                .list(plugins, Key::hash)
-                .list(host, Key::hash)
-                .finish(),
-            arguments: Key::new("arguments")
-                .text(&self.name)
-                .list(&self.arguments, Key::text)
-                .list(self.cwd.inside(), Key::text)
-                .bytes([self.merge_stderr.into(), self.expects_crash.into()])
-                .finish(),
-            environment: Key::new("environment")
-                .list(&self.environment, |key, (name, value)| key.text(name).text(value))
-                .finish(),
-            input: Key::new("input").bytes(&self.stdin.text).list(tests, add_staged).finish(),
-            files: Key::new("files")
-                .list(others, add_staged)
-                .list(&self.outside, |key, (_, found)| {
-                    key.list(found, |key, (_, digest)| key.hash(digest))
-                })
-                .list(self.private_inputs(), |key, (path, bytes)| {
-                    key.text(path).list(bytes, Key::bytes)
-                })
-                .finish(),
-        }
-    }
-}
-
-impl KeyParts {
-    pub fn key(&self) -> Hash {
-        Key::new("run")
-            .list(
-                [&self.tool, &self.arguments, &self.environment, &self.input, &self.files],
-                Key::hash,
-            )
-            .finish()
-    }
-}
-
-fn opacity(call: &Call, kind: Kind, tool: &Tool, private: &Listing) -> Option<String> {
-    let name = &call.name;
-    let arguments = || call.arguments.iter().map(|argument| argument.text.as_bytes());
-    let changes_loading = |variable: &&String| variable.starts_with("LD_") || *variable == "PATH";
-    // The loader would search for a plug-in with no folder in its name.
-    let loads_by_search = |argument: &[u8]| {
-        !argument.contains(&b'/') && is_plugin(OsStr::from_bytes(argument).as_ref())
-    };
-    if kind == Kind::Unknown {
-        Some(format!("it runs `{name}`, which could do anything"))
-    } else if tool.is_script {
-        Some(format!("{} is a script, which could run anything", tool.path.display()))
-    } else if let Some(variable) = call.environment.keys().find(changes_loading) {
-        Some(format!("it sets {variable}"))
-    } else if call.cwd.inside().is_none() {
-        Some("it leaves the private folder".to_owned())
-    } else if private.values().any(|entry| *entry == Entry::Special) {
-        Some("its private folder holds a link or a very large file".to_owned())
-    } else if kind.is_llvm() && arguments().any(|argument| argument.starts_with(b"@")) {
-        Some("it takes arguments from a file".to_owned())
-    } else if kind == Kind::Compiler && arguments().any(loads_by_search) {
-        Some("it loads a plug-in".to_owned())
-    } else {
-        None
-    }
-}
-
-fn is_plugin(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().as_bytes();
-    name.ends_with(b".so") || name.contains_str(".so.")
 }
 
 /// The parts of an argument that could be absolute paths, longest first at each start:

@@ -1,6 +1,7 @@
 //! Runs RUN lines: a small shell over cached, pooled tool runs.
 
 mod builtin;
+mod call;
 mod flights;
 mod invocation;
 mod paste;
@@ -10,6 +11,7 @@ mod process;
 mod redirect;
 mod remote;
 mod run;
+mod run_key;
 mod shell;
 mod subject;
 mod trace;

@@ -7,7 +7,8 @@ use bstr::ByteSlice;
 use mirctl_store::Table;
 use parking_lot::Mutex;
 
-use super::invocation::{Argument, Call, Invocation};
+use super::call::{Argument, Call};
+use super::invocation::Invocation;
 use super::private::PrivateFolder;
 use super::process::{Exit, Output, Process, Ran};
 use super::{Class, Dependency, Halt, Priority, RunRecord, Trace};

@@ -8,7 +8,8 @@ use bytes::Bytes;
 use mirctl_runline::{Command, CommandList, Connector, Paths, Word};
 
 use super::builtin;
-use super::invocation::{Argument, Call, Invocation};
+use super::call::{Argument, Call};
+use super::invocation::Invocation;
 use super::private::{Place, PrivateFolder};
 use super::process::{Exit, Output};
 use super::run::Origin;

@@ -7,6 +7,8 @@ use std::time::Duration;
 use blake3::Hash;
 use serde::{Deserialize, Serialize};
 
+use super::run_key::KeyParts;
+
 /// Something outside the test that must stay the same for its verdict to hold.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 pub enum Dependency {
@@ -25,16 +27,6 @@ pub enum Dependency {
         digest: Option<Hash>,
     },
     HostCpu(Hash),
-}
-
-/// The parts of a run's key, kept apart to explain a miss.
-#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
-pub struct KeyParts {
-    pub tool: Hash,
-    pub arguments: Hash,
-    pub environment: Hash,
-    pub input: Hash,
-    pub files: Hash,
 }
 
 /// The compile of one RUN line: its first miss, or else its last hit.
@@ -70,18 +62,5 @@ impl Trace {
         if self.records.get(&line).is_none_or(|earlier| earlier.was_cached) {
             self.records.insert(line, record);
         }
-    }
-}
-
-impl KeyParts {
-    pub fn differences(&self, other: &KeyParts) -> Vec<&'static str> {
-        let parts = [
-            (self.tool != other.tool, "the tool or one of its libraries changed"),
-            (self.arguments != other.arguments, "the arguments changed"),
-            (self.environment != other.environment, "the environment changed"),
-            (self.input != other.input, "the input changed"),
-            (self.files != other.files, "a file that it names changed"),
-        ];
-        parts.into_iter().filter(|(differs, _)| *differs).map(|(_, reason)| reason).collect()
     }
 }

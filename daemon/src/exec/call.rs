@@ -1,0 +1,73 @@
+//! A command as the shell hands it over.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use bstr::ByteSlice;
+use bytes::Bytes;
+
+use super::private::{Entry, Listing, Place};
+use super::{Style, Subject};
+use crate::settings::Environment;
+use crate::toolchain::{Kind, Tool};
+
+/// A command with its words resolved and its prefixes, such as `not`, taken off.
+#[derive(Clone)]
+pub struct Call<'a> {
+    pub name: String,
+    pub arguments: Vec<Argument>,
+    pub environment: Environment,
+    pub stdin: Bytes,
+    pub cwd: Place,
+    pub merge_stderr: bool,
+    pub uses_stderr: bool,
+    pub expects_crash: bool,
+    pub subject: &'a Subject,
+    pub style: Style,
+    /// Why it must run as written and uncached, if that is already known.
+    pub opacity: Option<String>,
+}
+
+#[derive(Clone)]
+pub struct Argument {
+    pub text: OsString,
+    /// It holds `%s` or `%S`.
+    pub is_from_checkout: bool,
+}
+
+impl Call<'_> {
+    /// Why no key could stand for this call, as far as its words show.
+    pub fn find_opacity(&self, kind: Kind, tool: &Tool, private: &Listing) -> Option<String> {
+        let name = &self.name;
+        let arguments = || self.arguments.iter().map(|argument| argument.text.as_bytes());
+        let changes_loading =
+            |variable: &&String| variable.starts_with("LD_") || *variable == "PATH";
+        // The loader would search for a plug-in with no folder in its name.
+        let loads_by_search = |argument: &[u8]| {
+            !argument.contains(&b'/') && is_plugin(OsStr::from_bytes(argument).as_ref())
+        };
+        if kind == Kind::Unknown {
+            Some(format!("it runs `{name}`, which could do anything"))
+        } else if tool.is_script {
+            Some(format!("{} is a script, which could run anything", tool.path.display()))
+        } else if let Some(variable) = self.environment.keys().find(changes_loading) {
+            Some(format!("it sets {variable}"))
+        } else if self.cwd.inside().is_none() {
+            Some("it leaves the private folder".to_owned())
+        } else if private.values().any(|entry| *entry == Entry::Special) {
+            Some("its private folder holds a link or a very large file".to_owned())
+        } else if kind.is_llvm() && arguments().any(|argument| argument.starts_with(b"@")) {
+            Some("it takes arguments from a file".to_owned())
+        } else if kind == Kind::Compiler && arguments().any(loads_by_search) {
+            Some("it loads a plug-in".to_owned())
+        } else {
+            None
+        }
+    }
+}
+
+pub fn is_plugin(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().as_bytes();
+    name.ends_with(b".so") || name.contains_str(".so.")
+}
