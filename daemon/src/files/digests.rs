@@ -1,9 +1,12 @@
 //! Content hashes of tools, libraries and named files, each computed once for each version.
 
 use std::collections::HashMap;
-use std::io::{self, Read};
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
+use blake3::hazmat::{self, ChainingValue, HasherExt, Mode};
 use blake3::{Hash, Hasher};
 use mirctl_store::Table;
 use parking_lot::Mutex;
@@ -12,7 +15,8 @@ use super::Stamp;
 use crate::engine::Engine;
 use crate::key::Key;
 
-const CHUNK_BYTES: usize = 4 << 20;
+/// Small enough to stay in a core's cache between reading and hashing.
+const PIECE_BYTES: u64 = 256 << 10;
 const MAX_REMEMBERED: usize = 50_000;
 
 #[derive(Default)]
@@ -24,7 +28,7 @@ pub struct Digests {
 impl Engine {
     /// The hash of a file, with the stamp that it belongs to.
     pub fn digest(&self, path: &Path) -> io::Result<(Stamp, Hash)> {
-        let (mut file, stamp) = super::open(path)?;
+        let (file, stamp) = super::open(path)?;
         let mut known = self.digests.known.lock();
         let key = Key::new("digest").text(path).finish();
         let remembered = known.get(path).copied().or_else(|| self.load(Table::Digests, &key));
@@ -32,7 +36,7 @@ impl Engine {
             Some(entry) => entry,
             None => {
                 let is_quiet = stamp.wait_until_quiet();
-                let entry = (stamp, hash_on_all_cores(&mut file)?);
+                let entry = (stamp, hash_on_all_cores(&file, stamp.size())?);
                 if !is_quiet || Stamp::of(path) != Some(stamp) {
                     return Ok(entry);
                 }
@@ -49,12 +53,45 @@ impl Engine {
 }
 
 /// Reads instead of mapping: a linker may cut the file short at any time.
-fn hash_on_all_cores(file: &mut impl Read) -> io::Result<Hash> {
-    let mut hasher = Hasher::new();
-    let mut chunk = Vec::with_capacity(CHUNK_BYTES);
-    while file.by_ref().take(CHUNK_BYTES as u64).read_to_end(&mut chunk)? > 0 {
-        hasher.update_rayon(&chunk);
-        chunk.clear();
+fn hash_on_all_cores(file: &File, length: u64) -> io::Result<Hash> {
+    if length <= PIECE_BYTES {
+        // Files such as those in `/proc` are longer than they say.
+        return Ok(Hasher::new().update_reader(file)?.finalize());
     }
-    Ok(hasher.finalize())
+    let (left, right) = hash_halves(file, 0, length)?;
+    Ok(hazmat::merge_subtrees_root(&left, &right, Mode::Hash))
+}
+
+fn hash_halves(file: &File, start: u64, length: u64) -> io::Result<(ChainingValue, ChainingValue)> {
+    let left = hazmat::left_subtree_len(length);
+    let halves = rayon_core::join(
+        || hash_subtree(file, start, left),
+        || hash_subtree(file, start + left, length - left),
+    );
+    Ok((halves.0?, halves.1?))
+}
+
+fn hash_subtree(file: &File, start: u64, length: u64) -> io::Result<ChainingValue> {
+    if length > PIECE_BYTES {
+        let (left, right) = hash_halves(file, start, length)?;
+        return Ok(hazmat::merge_subtrees_non_root(&left, &right, Mode::Hash));
+    }
+    let mut piece = vec![0; length as usize];
+    file.read_exact_at(&mut piece, start)?;
+    Ok(Hasher::new().set_input_offset(start).update(&piece).finalize_non_root())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pieces_hash_as_the_whole_does() {
+        for length in [0, 1, PIECE_BYTES, PIECE_BYTES + 1, 2 * PIECE_BYTES, 5 * PIECE_BYTES + 1025] {
+            let bytes: Vec<u8> = (0..length).map(|at| (at % 251) as u8).collect();
+            let file = tempfile::tempfile().unwrap();
+            file.write_all_at(&bytes, 0).unwrap();
+            assert_eq!(hash_on_all_cores(&file, length).unwrap(), blake3::hash(&bytes));
+        }
+    }
 }

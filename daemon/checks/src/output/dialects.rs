@@ -236,7 +236,11 @@ static ARM_DARWIN: Dialect = Dialect::new(
 static MIPS: Dialect = Dialect::new(
     |line, text| announced_label(line, text, b'#'),
     &[Skip::MipsPrologue],
-    |_, line, _| is_directive(line, &[".end"]),
+    // The script finds no function where the end has no label, as on Windows.
+    |_, line, rest| {
+        let next = rest.first_line().0;
+        is_directive(line, &[".end"]) && next.after_any(&["$func_end", ".Lfunc_end"]).is_some()
+    },
     Trim::Directives(&[".set"]),
 );
 

@@ -22,6 +22,10 @@ fn losses_are_refused() {
             stale.replace("llc <", "llc -asm-verbose=0 <"),
             "error 4: `f`, `vector` would lose all checks under the RUN line at 2: the generator finds nothing",
         ),
+        (
+            stale.replace("x86_64--", "mipsel-windows-gnu"),
+            "error 4: `f`, `vector` would lose all checks under the RUN line at 2: the generator finds nothing",
+        ),
         (above_return("; CHECK-NOT: push"), "error 9: regenerating would drop `; CHECK-NOT: push`"),
         (above_return("; CHECK-DAG: retq"), "error 9: regenerating would drop `; CHECK-DAG: retq`"),
         (above_return("; A remark.\n; OTHER: kept"), ""),
