@@ -87,7 +87,8 @@ mod tests {
 
     #[test]
     fn pieces_hash_as_the_whole_does() {
-        for length in [0, 1, PIECE_BYTES, PIECE_BYTES + 1, 2 * PIECE_BYTES, 5 * PIECE_BYTES + 1025] {
+        for length in [0, 1, PIECE_BYTES, PIECE_BYTES + 1, 2 * PIECE_BYTES, 5 * PIECE_BYTES + 1025]
+        {
             let bytes: Vec<u8> = (0..length).map(|at| (at % 251) as u8).collect();
             let file = tempfile::tempfile().unwrap();
             file.write_all_at(&bytes, 0).unwrap();

@@ -61,17 +61,12 @@ pub async fn process(
     let total = (ready.len() + work.len()) as u32;
     let mut tally = Tally::new(message.omit_clean);
     let mut send = |reports: Vec<Report>| {
-        let mut reports = tally.take(reports);
+        let mut left = tally.take(reports).into_iter();
         loop {
-            let rest = reports.split_off(reports.len().min(REPORTS_FOR_EACH_EVENT));
-            _ = sender.send(Ok(proto::ProcessEvent {
-                reports,
-                done: tally.files(),
-                total,
-                summary: None,
-            }));
-            reports = rest;
-            if reports.is_empty() {
+            let reports = left.by_ref().take(REPORTS_FOR_EACH_EVENT).collect();
+            let event = proto::ProcessEvent { reports, done: tally.files(), total, summary: None };
+            _ = sender.send(Ok(event));
+            if left.as_slice().is_empty() {
                 break;
             }
         }

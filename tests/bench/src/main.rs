@@ -29,7 +29,7 @@ pub struct Arguments {
     /// Chooses the tests
     #[arg(long, default_value_t = 1)]
     seed: u64,
-    /// How many tests to draw [default: 250; 300 for `lit`, 40 for edits, 10 for `mc`]
+    /// How many tests to draw [default: 250; 300 for `lit`, 40 for edits, 20 for `mc`]
     #[arg(long)]
     count: Option<usize>,
     /// How often each side runs
@@ -100,7 +100,7 @@ fn main() -> Result<()> {
             Case::Analyze => cold("analysis", 250, &|test| test.is_by("analyze_"))?,
             Case::Mca => cold("MCA", 250, &|test| test.is_by("mca_"))?,
             // The script needs minutes for each of the larger ones.
-            Case::Mc => cold("MC", 10, &|test| test.is_by("mc_") && test.size < 40_000)?,
+            Case::Mc => cold("MC", 20, &|test| test.is_by("mc_") && test.size < 40_000)?,
             Case::Lit => batch::hand_written(&bench)?,
             Case::Edit => edits::added_function(&bench)?,
             Case::Largest => batch::largest(&bench)?,

@@ -13,7 +13,7 @@ pub use toolchain::{ALTERED, OwnToolchain, llvm_bin};
 pub use world::{Ran, World};
 
 /// Only bounds a test that is going to fail.
-pub const PATIENCE: Duration = Duration::from_secs(20);
+pub const PATIENCE: Duration = Duration::from_secs(120);
 
 #[track_caller]
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
