@@ -115,6 +115,15 @@ fn what_the_build_lacks_skips_the_file_unless_forced() {
 }
 
 #[test]
+fn an_llc_test_that_only_stops_at_mir_keeps_its_checks() {
+    let test = stale_with("llc < %s -mtriple=x86_64-- -stop-after=finalize-isel")
+        + "; CHECK: name: plus\n";
+    let world = World::with(&[("a.ll", &test)]);
+    world.mirctl("update").exits(0).says("skipped").says("update_mir_test_checks.py");
+    assert_eq!(world.read("a.ll"), test);
+}
+
+#[test]
 fn files_as_people_save_them_give_the_clean_result() {
     let saved = [
         ("bom.ll", format!("\u{FEFF}{}", stale(2))),

@@ -41,18 +41,24 @@ fn select(
     let generating = |run: &RunLine| run.piped("llc").or_else(|| run.piped(options.tool.as_ref()?));
     let lines: Vec<_> =
         run_lines.iter().filter_map(|run| Some(generating(run)?.reading(source))).collect();
+    let only_stops = |run: &RunLine| run.stages().into_iter().nth_back(1).is_none_or(stops_at_mir);
+    if !lines.is_empty() && run_lines.iter().all(only_stops) {
+        // The script fails on such a test, so whatever checks it has were written by hand.
+        let message = "every RUN line stops at MIR, which update_llc_test_checks.py cannot check alone; \
+                       remove the header, or name update_mir_test_checks.py in it";
+        return Err(Stop::skipped(Some(1), message));
+    }
     dialects(source, options, &lines).map_err(Stop::Refused)?;
     Ok(lines)
 }
 
-fn debug_topic(line: &GeneratingLine) -> Option<&str> {
-    option_value(line.invocation(), &["debug-only"])
+fn debug_topic(invocation: &str) -> Option<&str> {
+    option_value(invocation, &["debug-only"])
 }
 
-fn prints_mir(line: &GeneratingLine) -> bool {
-    let stops =
-        ["-stop-after=", "-stop-before="].iter().any(|stop| line.invocation().contains(stop));
-    stops && debug_topic(line).is_none()
+fn stops_at_mir(invocation: &str) -> bool {
+    let stops = ["-stop-after=", "-stop-before="].iter().any(|stop| invocation.contains(stop));
+    stops && debug_topic(invocation).is_none()
 }
 
 /// How to read each line's output. `None` stands for MIR.
@@ -62,12 +68,13 @@ fn dialects(
     lines: &[GeneratingLine],
 ) -> Result<Vec<Option<&'static Dialect>>, Diagnostic> {
     // As in the script, the last line decides whether all print a selection DAG.
-    let is_isel =
-        lines.iter().rfind(|line| !prints_mir(line)).and_then(debug_topic) == Some("isel");
+    let last = lines.iter().map(GeneratingLine::invocation).rfind(|line| !stops_at_mir(line));
+    let is_isel = last.and_then(debug_topic) == Some("isel");
     let in_ir = LazyCell::new(|| triple_in_ir(source.text()));
     let dialect = |line: &GeneratingLine| {
-        if prints_mir(line) || is_isel {
-            return Ok((!prints_mir(line)).then_some(&ISEL));
+        let prints_mir = stops_at_mir(line.invocation());
+        if prints_mir || is_isel {
+            return Ok((!prints_mir).then_some(&ISEL));
         }
         let error = |message| Diagnostic::error(Some(source.line_on_disk(line.line)), message);
         let march =
