@@ -14,6 +14,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio_util::task::TaskTracker;
 
 use super::invocation::Invocation;
+use super::pool::Slot;
 use super::process::{Exit, Output};
 use crate::config::Config;
 use crate::engine::Engine;
@@ -141,36 +142,47 @@ impl Farm {
         self.workers.acquire().await.ok()
     }
 
-    /// `None` leaves the run to this machine, which also has the last word on any failure.
-    pub(super) async fn run(&self, invocation: &Invocation, timeout: Duration) -> Option<Output> {
-        let tool = &invocation.tool;
-        let arguments =
-            invocation.arguments.iter().map(|argument| argument.to_str().map(str::to_owned));
-        let job = Job {
-            tool: Arc::new(mirctl_remote::Tool {
-                identity: tool.identity.into(),
-                executable: tool.path.clone(),
-                loader: tool.loader.clone(),
-                libraries: tool.libraries.clone(),
-            }),
-            argv: [Some(invocation.name.clone())]
-                .into_iter()
-                .chain(arguments)
-                .collect::<Option<_>>()?,
-            env: invocation.environment.clone().into_iter().collect(),
-            stdin: invocation.stdin.text.clone(),
-            files: invocation.staged.clone(),
-            merge_stderr: invocation.merge_stderr,
-            timeout,
-        };
-        let done = self.executor.run(&job).await?;
+    /// An error leaves the run to this machine, which also has the last word on any failure.
+    /// It holds the slot that `spare_slot` gave, if a slow worker lost the run to it.
+    pub(super) async fn run(
+        &self,
+        invocation: &Invocation,
+        timeout: Duration,
+        spare_slot: impl Future<Output = Slot>,
+    ) -> Result<Output, Option<Slot>> {
+        let job = job(invocation, timeout).ok_or(None)?;
+        let done = self.executor.run_or_take_back(&job, spare_slot).await?.ok_or(None)?;
         let wrote_nothing = done.files.len() == job.files.len()
             && done.files.iter().all(|file| job.files.contains(file));
-        (done.exit_code == 0 && wrote_nothing).then(|| Output {
+        let output = Output {
             exit: Exit::Code(0),
             stdout: done.stdout,
             stderr: done.stderr,
             changes: Vec::new(),
-        })
+        };
+        (done.exit_code == 0 && wrote_nothing).then_some(output).ok_or(None)
     }
+}
+
+fn job(invocation: &Invocation, timeout: Duration) -> Option<Job> {
+    let tool = &invocation.tool;
+    let arguments =
+        invocation.arguments.iter().map(|argument| argument.to_str().map(str::to_owned));
+    Some(Job {
+        tool: Arc::new(mirctl_remote::Tool {
+            identity: tool.identity.into(),
+            executable: tool.path.clone(),
+            loader: tool.loader.clone(),
+            libraries: tool.libraries.clone(),
+        }),
+        argv: [Some(invocation.name.clone())]
+            .into_iter()
+            .chain(arguments)
+            .collect::<Option<_>>()?,
+        env: invocation.environment.clone().into_iter().collect(),
+        stdin: invocation.stdin.text.clone(),
+        files: invocation.staged.clone(),
+        merge_stderr: invocation.merge_stderr,
+        timeout,
+    })
 }

@@ -216,12 +216,15 @@ impl<'a> Runner<'a> {
                 return self.process(invocation, private).run(slot).await;
             }
         };
-        let output = farm.run(invocation, self.folder.timeout).await;
+        let last = Priority { rank: usize::MAX, ..self.priority() };
+        let spare_slot = self.request.engine.pool.acquire(last, &self.request.quota);
+        let output = farm.run(invocation, self.folder.timeout, spare_slot).await;
         drop(worker);
         match output {
-            Some(_) if !invocation.tool.is_current() => Err(Halt::ToolChanged),
-            Some(output) => Ok(Ran::elsewhere(output)),
-            None => self.run_here(invocation, private).await,
+            Ok(_) if !invocation.tool.is_current() => Err(Halt::ToolChanged),
+            Ok(output) => Ok(Ran::elsewhere(output)),
+            Err(Some(slot)) => self.process(invocation, private).run(slot).await,
+            Err(None) => self.run_here(invocation, private).await,
         }
     }
 

@@ -25,6 +25,8 @@ pub use self::tool::Tool;
 use crate::client::Connection;
 use crate::{Digest, Endpoint, Error, api, blocking};
 
+/// How long a job is left to a worker while this machine has nothing to do.
+const HEAD_START: Duration = Duration::from_secs(10);
 /// Longer than a cache gets: a service may take a while to accept a large library.
 const PATIENCE: Duration = Duration::from_secs(15);
 /// For the first call, which asks for nothing.
@@ -101,13 +103,34 @@ impl RemoteExecutor {
         self.connection.breaker.attempt(self.try_run(job)).await?
     }
 
+    /// Like [`Self::run`], but takes a slow job back once `room_here` resolves, and gives that room.
+    pub async fn run_or_take_back<T>(
+        &self,
+        job: &Job,
+        room_here: impl Future<Output = T>,
+    ) -> Result<Option<JobOutput>, T> {
+        let overdue = async {
+            tokio::time::sleep(job.timeout.min(HEAD_START)).await;
+            room_here.await
+        };
+        tokio::select! {
+            output = self.run(job) => Ok(output),
+            room = overdue => {
+                self.was_busy.store(true, Relaxed);
+                Err(room)
+            }
+        }
+    }
+
     /// One line on what went wrong, if anything did.
     pub fn warning(&self) -> Option<String> {
         let url = &self.url;
         match self.connection.breaker.failure() {
             Some(failure) => Some(format!("went on without remote execution on {url}: {failure}")),
             None => self.was_busy.load(Relaxed).then(|| {
-                format!("ran here what no worker of {url} took; check its load and the platform")
+                format!(
+                    "ran here what no worker of {url} did in time; check its load and the platform"
+                )
             }),
         }
     }

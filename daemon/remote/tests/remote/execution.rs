@@ -105,6 +105,14 @@ async fn a_job_that_no_worker_takes_is_withdrawn_and_the_next_is_still_offered()
     assert!(executor.warning().unwrap().contains("no worker"));
 }
 
+#[tokio::test]
+async fn a_job_that_hangs_is_taken_back_when_there_is_room_here() {
+    let (_server, executor, _calls) = start(Manner::NeverFinishes).await;
+    let job = Job { timeout: Duration::from_millis(500), ..job(&["sh", "-c", ":"]) };
+    assert_eq!(executor.run_or_take_back(&job, async { "room" }).await, Err("room"));
+    assert!(executor.warning().unwrap().contains("no worker"));
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_silent_service_is_given_up_sooner_than_a_busy_one() {
     let silent = std::net::TcpListener::bind(ANY_PORT).unwrap();
