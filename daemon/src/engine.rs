@@ -2,6 +2,7 @@
 
 use std::num::NonZero;
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use mirctl_launch::Launcher;
 use mirctl_store::{Store, Table};
@@ -34,6 +35,7 @@ pub struct Engine {
     /// Signalled whenever what a watch would report may have changed.
     pub news: watch::Sender<()>,
     computing: Semaphore,
+    has_saved: AtomicBool,
 }
 
 impl Engine {
@@ -50,6 +52,7 @@ impl Engine {
             scratch: Scratch::open(home.scratch()),
             news: watch::Sender::new(()),
             computing: Semaphore::new(*CORES + 1),
+            has_saved: AtomicBool::new(false),
             home,
             build,
         }
@@ -61,12 +64,24 @@ impl Engine {
         tokio::task::block_in_place(work)
     }
 
+    /// Tidies up after a request or a sweep.
+    pub async fn settle(&self) {
+        self.compute(|| {
+            self.store.flush();
+            if self.has_saved.swap(false, Relaxed) {
+                mirctl_launch::release_free_memory();
+            }
+        })
+        .await;
+    }
+
     /// A stored value. One that does not decode is a miss.
     pub fn load<T: DeserializeOwned>(&self, table: Table, key: &blake3::Hash) -> Option<T> {
         postcard::from_bytes(&self.store.get(table, key.as_bytes())?).ok()
     }
 
     pub fn save(&self, table: Table, key: &blake3::Hash, value: &impl Serialize) {
+        self.has_saved.store(true, Relaxed);
         match postcard::to_stdvec(value) {
             Ok(bytes) => self.store.put(table, key.as_bytes(), &bytes),
             Err(error) => tracing::debug!(%error, "not cached"),

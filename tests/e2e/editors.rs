@@ -15,9 +15,11 @@ fn with_setup(language: &str) -> World {
 #[test]
 fn neovim_regenerates_on_save() {
     let world = with_setup("lua");
-    let has_diagnostic =
-        "lua assert(vim.wait(60000, function() return #vim.diagnostic.get(0) > 0 end))";
-    world.sh(&format!("nvim --headless -n -u ../setup.lua a.ll '+%s/%x, 2/%x, 3/' '+{has_diagnostic}' +write +quit! </dev/null")).exits(0);
+    // A first save may come before the server is up.
+    let save = "function() vim.cmd([[write]]) return vim.fn.search([[leal 3]]) > 0 end";
+    let steps =
+        format!("'+%s/%x, 2/%x, 3/' '+lua assert(vim.wait(60000, {save}, 500))' +write +quit!");
+    world.sh(&format!("nvim --headless -n -u ../setup.lua a.ll {steps} </dev/null")).exits(0);
     assert_eq!(world.read("a.ll"), fresh(3));
 }
 

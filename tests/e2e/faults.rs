@@ -29,7 +29,7 @@ fn assert_recovers(world: &World, round: u64) {
     AMOUNTS.for_each(|amount| assert_eq!(world.read(&name(amount)), fresh(amount + 100 * round)));
     eventually("no litter is left", || {
         world.file_names() == AMOUNTS.map(name).collect::<Vec<_>>()
-            && world.home().join("run/scratch").read_dir().into_iter().flatten().next().is_none()
+            && world.sh("find $MIRCTL_HOME/run/scratch ! -type d").stdout.is_empty()
     });
 }
 

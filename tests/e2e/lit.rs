@@ -85,6 +85,19 @@ fn another_checkout_compiles_nothing() {
 }
 
 #[test]
+fn no_test_finds_what_another_left_in_its_folder() {
+    let world = World::new();
+    for index in 0..20 {
+        let leave = ["echo a > left", "cp %s left", "true"][index % 3];
+        world.write(
+            &format!("{index}.test"),
+            format!("RUN: echo {index} | not cat - left\nRUN: {leave}\n"),
+        );
+    }
+    world.mirctl("test -j1").exits(0).says("20 pass");
+}
+
+#[test]
 fn parts_of_a_split_file_reach_later_lines() {
     let test = format!(
         "; RUN: split-file %s %t\n; RUN: llc -mtriple=x86_64-- < %t/part.ll | grep leal.2\n;--- part.ll{}",

@@ -9,7 +9,7 @@ const TESTS: u64 = 6;
 /// For each test. A rebuild's results then take about a quarter of the cap.
 const CONSTANTS: usize = 16_000;
 /// Rebuilds until the store is full, and the daemon at its working size.
-const SETTLING: usize = 5;
+const SETTLING: usize = 10;
 
 /// What the daemon takes of the machine.
 #[derive(Debug)]
@@ -59,7 +59,7 @@ fn rebuilds_leave_disk_memory_and_descriptors_flat_and_old_toolchains_go_first()
     };
     (0..TESTS).for_each(|seed| world.write(&format!("{seed}.ll"), bulky(seed)));
 
-    let (rebuilds, mut footprints) = (knob("MIRCTL_REBUILDS", 10) as usize, Vec::new());
+    let (rebuilds, mut footprints) = (knob("MIRCTL_REBUILDS", 30) as usize, Vec::new());
     for number in 0..rebuilds {
         assert_eq!(compiled_by_build(number), TESTS);
         footprints.push(Footprint::of(&world));
@@ -67,11 +67,19 @@ fn rebuilds_leave_disk_memory_and_descriptors_flat_and_old_toolchains_go_first()
     let settled = &footprints[SETTLING];
     let is_flat = |now: &Footprint| {
         now.store_kib <= CAP_KIB * 3 / 2
-            && now.memory_kib <= settled.memory_kib + (16 << 10)
             && now.descriptors <= settled.descriptors + 12
             && now.processes <= settled.processes + 2
     };
     assert!(footprints[SETTLING..].iter().all(is_flat), "{footprints:#?}");
+    // One reading of memory may come before or after the daemon has tidied up.
+    let typical = |footprints: &[Footprint]| {
+        let mut readings: Vec<_> =
+            footprints.iter().map(|footprint| footprint.memory_kib).collect();
+        readings.sort();
+        readings[readings.len() / 2]
+    };
+    let (earlier, later) = footprints[SETTLING..].split_at((rebuilds - SETTLING) / 2);
+    assert!(typical(later) <= typical(earlier) + (16 << 10), "{footprints:#?}");
     assert!(settled.store_kib >= CAP_KIB / 2, "{settled:?}");
     assert_eq!([rebuilds - 2, 0].map(compiled_by_build), [0, TESTS]);
 }

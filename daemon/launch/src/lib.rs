@@ -37,6 +37,11 @@ impl Launcher {
     }
 }
 
+/// Gives the system the memory that runs' outputs took, which the allocator would keep.
+pub fn release_free_memory() {
+    platform::release_free_memory();
+}
+
 /// Whether this system can confine a run, and if not, why.
 pub fn confinement_support() -> Result<(), String> {
     platform::confinement_support()

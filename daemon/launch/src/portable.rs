@@ -38,6 +38,8 @@ impl Launcher {
     }
 }
 
+pub(crate) fn release_free_memory() {}
+
 pub(crate) fn confinement_support() -> Result<(), String> {
     Err(format!("confinement needs {REQUIREMENT}"))
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::path::{Component, Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
@@ -15,9 +16,23 @@ use crate::files::{self, Stamp};
 
 /// Made on first use: most cached runs never need it.
 #[derive(Clone)]
-pub struct PrivateFolder {
+pub struct PrivateFolder(Arc<Lease>);
+
+struct Lease {
     engine: Arc<Engine>,
-    folder: Arc<OnceLock<TempDir>>,
+    folder: OnceLock<TempDir>,
+    /// It was last seen empty, and its path has not been given out since.
+    is_empty: AtomicBool,
+    is_exposed: AtomicBool,
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        let is_reusable = *self.is_empty.get_mut() && !*self.is_exposed.get_mut();
+        if let Some(folder) = self.folder.take().filter(|_| is_reusable) {
+            self.engine.scratch.take_back(folder);
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -42,19 +57,26 @@ pub type Changes = Vec<(PathBuf, Change)>;
 
 impl PrivateFolder {
     pub fn new(engine: Arc<Engine>) -> PrivateFolder {
-        PrivateFolder { engine, folder: Arc::default() }
+        let (is_empty, is_exposed, folder) = Default::default();
+        PrivateFolder(Arc::new(Lease { engine, folder, is_empty, is_exposed }))
     }
 
     pub fn path(&self) -> io::Result<&Path> {
-        if let Some(folder) = self.folder.get() {
+        self.0.is_empty.store(false, Relaxed);
+        if let Some(folder) = self.0.folder.get() {
             return Ok(folder.path());
         }
-        let folder = self.engine.scratch.folder()?;
-        Ok(self.folder.get_or_init(|| folder).path())
+        let folder = self.0.engine.scratch.folder()?;
+        Ok(self.0.folder.get_or_init(|| folder).path())
+    }
+
+    /// Notes that an unknown program runs here, which could leave a process behind.
+    pub fn expose(&self) {
+        self.0.is_exposed.store(true, Relaxed);
     }
 
     pub fn list(&self) -> io::Result<Listing> {
-        let Some(root) = self.folder.get().map(TempDir::path) else { return Ok(Listing::new()) };
+        let Some(root) = self.0.folder.get().map(TempDir::path) else { return Ok(Listing::new()) };
         let mut listing = Listing::new();
         for found in WalkDir::new(root).min_depth(1) {
             let found = found?;
@@ -69,6 +91,7 @@ impl PrivateFolder {
                 entry,
             );
         }
+        self.0.is_empty.store(listing.is_empty(), Relaxed);
         Ok(listing)
     }
 

@@ -95,6 +95,9 @@ impl Process {
 
     fn run_blocking(self, slot: Slot, cancel: &Cancel) -> Result<Ran, Halt> {
         let Process { request, folder, private, invocation, .. } = &self;
+        if invocation.opacity.is_some() {
+            private.expose();
+        }
         let cwd = invocation.cwd.on_disk(private)?;
         if !invocation.staged.is_empty() && invocation.cwd.inside().is_none() {
             return Err(Halt::Failed(

@@ -4,11 +4,16 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use parking_lot::Mutex;
 use tempfile::{TempDir, TempPath};
+
+const MOST_SPARE_FOLDERS: usize = 64;
 
 pub struct Scratch {
     root: PathBuf,
     next: AtomicU64,
+    /// Making and removing a folder is a large part of what a run costs the daemon.
+    spare: Mutex<Vec<TempDir>>,
 }
 
 impl Scratch {
@@ -19,11 +24,23 @@ impl Scratch {
             }
         }
         _ = std::fs::remove_dir_all(&root);
-        Scratch { root, next: AtomicU64::new(0) }
+        Scratch { root, next: AtomicU64::new(0), spare: Mutex::default() }
     }
 
-    /// A new private folder.
+    /// Keeps an empty folder, which no process can still be using, for a later run.
+    pub fn take_back(&self, folder: TempDir) {
+        let mut spare = self.spare.lock();
+        if spare.len() < MOST_SPARE_FOLDERS {
+            spare.push(folder);
+        }
+    }
+
+    /// An empty private folder.
     pub fn folder(&self) -> io::Result<TempDir> {
+        let spare = self.spare.lock().pop();
+        if let Some(folder) = spare.filter(|folder| folder.path().is_dir()) {
+            return Ok(folder);
+        }
         TempDir::with_prefix_in("", &self.root).or_else(|_| {
             std::fs::create_dir_all(&self.root)?;
             TempDir::with_prefix_in("", &self.root)

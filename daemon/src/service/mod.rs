@@ -110,7 +110,7 @@ impl Service {
                 _ = sender.send(Err(status));
             }
             drop(sender);
-            engine.compute(|| engine.store.flush()).await;
+            engine.settle().await;
             drop(busy);
         });
         Ok(Response::new(receiver.into()))

@@ -195,7 +195,7 @@ async fn sweep(engine: &Arc<Engine>, watch: &Watch) -> anyhow::Result<()> {
     let has_work = !work.is_empty();
     batch.process_all(work, drop).await;
     if has_work {
-        engine.compute(|| engine.store.flush()).await;
+        engine.settle().await;
     }
     Ok(())
 }

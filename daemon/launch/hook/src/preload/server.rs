@@ -50,6 +50,8 @@ pub unsafe fn serve() -> &'static mut [*mut c_char] {
         let timeout = match () {
             () if remapper.is_done() => -1,
             () if remapper.has_begun() || served >= RUNS_BEFORE_REMAPPING => 0,
+            // Long runs gain little, and would lose a core to the copying.
+            () if runs.count > 0 => -1,
             () => PAUSE_MILLISECONDS,
         };
         // SAFETY: the count is the array's.
