@@ -121,6 +121,9 @@ fn an_llc_test_that_only_stops_at_mir_keeps_its_checks() {
     let world = World::with(&[("a.ll", &test)]);
     world.mirctl("update").exits(0).says("skipped").says("update_mir_test_checks.py");
     assert_eq!(world.read("a.ll"), test);
+    // With no function in it, the script gets through.
+    world.write("a.ll", test.replace(&function("plus", 2), ""));
+    assert_eq!(world.statuses("update"), "a.ll unchanged");
 }
 
 #[test]

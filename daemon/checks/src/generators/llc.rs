@@ -42,7 +42,8 @@ fn select(
     let lines: Vec<_> =
         run_lines.iter().filter_map(|run| Some(generating(run)?.reading(source))).collect();
     let only_stops = |run: &RunLine| run.stages().into_iter().nth_back(1).is_none_or(stops_at_mir);
-    if !lines.is_empty() && run_lines.iter().all(only_stops) {
+    let defines_ir = || source.text().lines().any(|line| line.trim_start().starts_with(b"define "));
+    if !lines.is_empty() && run_lines.iter().all(only_stops) && defines_ir() {
         // The script fails on such a test, so whatever checks it has were written by hand.
         let message = "every RUN line stops at MIR, which update_llc_test_checks.py cannot check alone; \
                        remove the header, or name update_mir_test_checks.py in it";
