@@ -5,6 +5,7 @@
 //! makes the new text from their output, with the guard's findings.
 
 mod blocks;
+mod conflict;
 mod diagnostic;
 mod directive;
 mod draft;
@@ -23,17 +24,18 @@ pub mod review;
 mod rewrite;
 mod run_line;
 mod source;
+mod splice;
 mod strip;
 mod table;
 mod text;
 
 pub use diagnostic::{Diagnostic, Severity, Stop};
-pub use generators::generator_names;
+pub use generators::{check_generator_name, generator_names};
 pub use header::has_generated_header;
 pub use merge::{Merged, merge};
 pub use options::{Arity, Flag, flags};
 pub use output::locate::functions_in_output;
 pub use plan::{Change, Plan, Rendered, Request, plan};
 pub use run_line::{GeneratingLine, RunLine, Stdin};
-pub use source::{Source, check_readable};
+pub use source::{Source, check_readable, without_byte_order_mark};
 pub use strip::{Stripped, strip_comments};

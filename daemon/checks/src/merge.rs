@@ -5,11 +5,11 @@ use std::sync::Arc;
 use bstr::ByteSlice;
 use similar::{Algorithm, DiffOp};
 
+use crate::conflict::GeneratedLines;
 use crate::directive::{Directive, is_separator};
 use crate::outline::Units;
-use crate::source::GeneratedLines;
 use crate::text::{Scan, append};
-use crate::{Request, Source, header, plan, rewrite, run_line};
+use crate::{Request, Source, header, plan, rewrite, run_line, without_byte_order_mark};
 
 /// The result of [`merge`].
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -109,8 +109,7 @@ impl Side {
     /// `None` unless the test is a generated one, with no conflict marked in it.
     fn of(text: &[u8]) -> Option<Self> {
         let first_line = text.first_line().0;
-        let name = match first_line
-            .maybe("\u{feff}")
+        let name = match without_byte_order_mark(first_line)
             .first()
             .filter(|_| header::script(first_line).is_some())?
         {

@@ -79,9 +79,14 @@ pub fn outline(text: &[u8], units: Units) -> impl Iterator<Item = Entry<'_>> {
     })
 }
 
+/// What a `define` line has between that word and its `@`, and after the `@`.
+pub fn split_definition(line: &[u8]) -> Option<(&[u8], &[u8])> {
+    line.past(is_space).after("define")?.past1(is_space)?.cut(b'@')
+}
+
 /// The name that a `define` line gives, however it is spelt.
 pub fn defined_function(line: &[u8]) -> Option<&[u8]> {
-    Some(leading_name(line.past(is_space).after("define")?.past1(is_space)?.cut(b'@')?.1))
+    Some(leading_name(split_definition(line)?.1))
 }
 
 /// The name, quoted or not, that a text starts with.

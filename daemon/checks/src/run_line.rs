@@ -4,7 +4,7 @@ use bstr::ByteSlice;
 
 use crate::directive::comment;
 use crate::source::Source;
-use crate::text::{Scan, is_space, trimmed_lines};
+use crate::text::{Scan, is_space, lines_with, trimmed_lines};
 
 /// One RUN line as lit sees it: continuations joined, `DEFINE` and `%if` expanded, and `%s`, `%S`,
 /// `%p` and `%t` left as written.
@@ -29,8 +29,7 @@ pub enum Stdin {
 pub struct GeneratingLine {
     /// Its first line in [`Source::text`], 1-based.
     pub line: usize,
-    /// The tool whose output is checked, such as `llc`.
-    pub tool: String,
+
     /// Shell text: earlier stages of the pipe, then the tool with its arguments and redirections.
     pub command: String,
     pub stdin: Stdin,
@@ -63,17 +62,11 @@ pub(crate) fn is_run_line(line: &[u8]) -> bool {
 /// The RUN lines of a text with their continuations joined, and nothing expanded.
 pub(crate) fn as_written(text: &[u8]) -> Vec<RunLine> {
     let mut run_lines: Vec<RunLine> = Vec::new();
-    let (mut line, mut counted) = (1, 0);
-    for at in memchr::memmem::find_iter(text, "RUN:") {
-        let newlines = memchr::memchr_iter(b'\n', &text[counted..at]).count();
-        if newlines == 0 && counted > 0 {
-            continue;
-        }
-        (line, counted) = (line + newlines, at + "RUN:".len());
-        let command = text[counted..].first_line().0.trim().to_str_lossy();
+    for (index, at) in lines_with(text, "RUN:") {
+        let command = text[at + "RUN:".len()..].first_line().0.trim().to_str_lossy();
         match run_lines.last_mut().filter(|run| run.text.ends_with('\\')) {
             Some(run) => run.text.replace_range(run.text.len() - 1.., &format!(" {command}")),
-            None => run_lines.push(RunLine { line, text: command.into_owned() }),
+            None => run_lines.push(RunLine { line: index + 1, text: command.into_owned() }),
         }
     }
     run_lines
@@ -121,7 +114,7 @@ impl RunLine {
         let invocation = format!("{tool} {}", without_test(arguments).trim());
         Some(GeneratingLine {
             line: self.line,
-            tool: tool.to_owned(),
+
             command: [earlier, &[invocation.trim_end()]].concat().join(" | "),
             stdin: if earlier.is_empty() { Stdin::Test } else { Stdin::Nothing },
             may_fail: false,

@@ -163,10 +163,22 @@ pub fn find_line<'a>(
     None
 }
 
+/// The 0-based line and the offset of the first `needle` in each line that has one.
+pub fn lines_with<'a>(text: &'a [u8], needle: &'a str) -> impl Iterator<Item = (usize, usize)> {
+    let (mut index, mut counted) = (0, None);
+    memchr::memmem::find_iter(text, needle).filter_map(move |at| {
+        let earlier = counted.replace(at);
+        let newlines = memchr::memchr_iter(b'\n', &text[earlier.unwrap_or(0)..at]).count();
+        index += newlines;
+        (newlines > 0 || earlier.is_none()).then_some((index, at))
+    })
+}
+
 /// Appends each part to a byte vector.
 macro_rules! append {
     ($buffer:expr, $($part:expr),+ $(,)?) => {{
-        $($buffer.extend_from_slice(AsRef::<[u8]>::as_ref(&$part));)+
+        let buffer: &mut Vec<u8> = $buffer.as_mut();
+        $(buffer.extend_from_slice(AsRef::<[u8]>::as_ref(&$part));)+
     }};
 }
 pub(crate) use append;

@@ -9,10 +9,11 @@ use crate::directive::Kind;
 use crate::draft::{Draft, put};
 use crate::options::catalog;
 use crate::outline::Units;
-use crate::output::numbering::{Numbering, finish};
+use crate::output::numbering::Numbering;
 use crate::output::report;
 use crate::plan::Outputs;
 use crate::rewrite::{self, Reader};
+use crate::splice::Splice;
 use crate::table::{self, Body, Missing};
 use crate::text::{Scan, append};
 use crate::{Diagnostic, GeneratingLine, Plan};
@@ -62,13 +63,12 @@ fn render(plan: &Plan, outputs: &Outputs, draft: &mut Draft) -> Result<(), Diagn
 
 /// Quotes runs of braces, which FileCheck would take for a regular expression.
 fn escape_braces(line: &[u8]) -> Cow<'_, [u8]> {
-    let (mut out, mut copied) = (Vec::new(), 0);
+    let mut out = Splice::new(line);
     for at in memchr::memchr2_iter(b'{', b'}', line) {
-        if at >= copied && line.get(at + 1) == Some(&line[at]) {
+        if out.is_ahead(at) && line.get(at + 1) == Some(&line[at]) {
             let count = line[at..].span(|byte| byte == line[at]).0.len();
-            append!(out, &line[copied..at], "{{", [b'\\', line[at]].repeat(count), "}}");
-            copied = at + count;
+            append!(out.replace(at..at + count), "{{", [b'\\', line[at]].repeat(count), "}}");
         }
     }
-    finish(line, out, copied)
+    out.finish()
 }

@@ -54,6 +54,18 @@ pub fn generator_names() -> impl Iterator<Item = &'static str> {
     GENERATORS.iter().map(|generator| generator.name)
 }
 
+/// Fails with a message unless `name` is one of [`generator_names`].
+pub fn check_generator_name(name: &str) -> Result<(), String> {
+    by_name(name).map(drop)
+}
+
+fn by_name(name: &str) -> Result<&'static Generator, String> {
+    find(|generator| generator.name == name).ok_or_else(|| {
+        let names = generator_names().collect::<Vec<_>>().join(", ");
+        format!("there is no generator `{name}`; use one of {names}")
+    })
+}
+
 pub(crate) fn nothing_to_run() -> Stop {
     let message = "no RUN line generates checks; add one such as `RUN: llc < %s | FileCheck %s`";
     Stop::refused(None, message)
@@ -90,8 +102,5 @@ pub(crate) fn choose(
         let suited = || find(|generator| (generator.suits)(run_lines));
         return named.or_else(suited).ok_or_else(nothing_to_run);
     };
-    find(|generator| generator.name == name).ok_or_else(|| {
-        let names = generator_names().collect::<Vec<_>>().join(", ");
-        Stop::refused(None, format!("there is no generator `{name}`; use one of {names}"))
-    })
+    by_name(name).map_err(|why| Stop::refused(None, why))
 }

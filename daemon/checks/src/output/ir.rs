@@ -3,6 +3,7 @@
 use bstr::ByteSlice;
 use foldhash::HashMap;
 
+use crate::outline::split_definition;
 use crate::text::{Scan, find_line, is_digit, is_name, is_space, is_word};
 
 /// A function definition.
@@ -20,7 +21,7 @@ pub struct Definition<'a> {
 /// Each function whose name needs no quotes.
 pub fn definitions(mut output: &[u8]) -> impl Iterator<Item = Definition<'_>> {
     fn head(line: &[u8]) -> Option<(&[u8], &[u8], &[u8])> {
-        let (result, named) = line.past(is_space).after("define")?.past1(is_space)?.cut(b'@')?;
+        let (result, named) = split_definition(line)?;
         let (name, rest) = named.span1(is_name)?;
         Some((result, name, rest.past(is_space).after("(")?))
     }

@@ -3,6 +3,7 @@
 use bstr::ByteSlice;
 use foldhash::HashMap;
 
+use crate::splice::Splice;
 use crate::table::Body;
 use crate::text::{Scan, append, find_line, is_digit, is_word};
 
@@ -165,26 +166,23 @@ impl<'a> Registers<'a> {
 }
 
 fn capture_registers(body: &[u8]) -> Vec<u8> {
-    let mut captured = Vec::with_capacity(body.len() * 3 / 2);
-    let mut registers = Registers::default();
+    let (mut captured, mut registers) = (Splice::new(body), Registers::default());
+    let mut start = 0;
     for line in body.lines_with_terminator() {
         let (opcode, defined) = definition(line).unwrap_or_default();
-        let mut copied = 0;
         for at in memchr::memchr_iter(b'%', line) {
             let (number, rest) = line[at + 1..].span(is_digit);
+            let register = start + at..start + at + 1 + number.len();
             if at < defined.len() {
                 let variable = registers.define(number, opcode);
-                append!(captured, &line[copied..at], "[[", variable, ":%[0-9]+]]");
+                append!(captured.replace(register), "[[", variable, ":%[0-9]+]]");
             } else if !rest.first().is_some_and(|&next| is_word(next))
                 && let Some(variable) = registers.variables.get(number)
             {
-                append!(captured, &line[copied..at], "[[", variable, "]]");
-            } else {
-                continue;
+                append!(captured.replace(register), "[[", variable, "]]");
             }
-            copied = at + 1 + number.len();
         }
-        append!(captured, &line[copied..]);
+        start += line.len();
     }
-    captured
+    captured.finish().into_owned()
 }

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use foldhash::{HashMap, HashSet};
 
 use crate::prefixes::PrefixId;
+use crate::splice::Splice;
 use crate::text::{Scan, append, is_digit, is_space};
 
 /// Numbers values in the order in which a test's checks first meet them.
@@ -33,7 +34,7 @@ impl Numbering {
 
     /// Captures the numbers in the comments of `-asm-show-inst`.
     pub fn capture_encodings<'a>(&mut self, line: &'a [u8], scope: &[PrefixId]) -> Cow<'a, [u8]> {
-        let (mut out, mut copied) = (Vec::new(), 0);
+        let mut out = Splice::new(line);
         for at in memchr::memchr_iter(b'<', line) {
             let before = line[..at].without_trailing(is_space);
             let found = [("<MCInst #", "MCINST"), ("<MCOperand Reg:", "MCREG")]
@@ -46,16 +47,15 @@ impl Numbering {
                 let (name, is_new) = self.variable(stem, number, scope);
                 let end = line.len() - rest.len();
                 let close = if is_new { ":]]" } else { "]]" };
-                append!(out, &line[copied..end - number.len()], "[[#", name, close);
-                copied = end;
+                append!(out.replace(end - number.len()..end), "[[#", name, close);
             }
         }
-        finish(line, out, copied)
+        out.finish()
     }
 
     /// Captures the addresses by which an analysis names groups, as in `Group 0x5581c0:`.
     pub fn capture_addresses<'a>(&mut self, line: &'a [u8], scope: &[PrefixId]) -> Cow<'a, [u8]> {
-        let (mut out, mut copied) = (Vec::new(), 0);
+        let mut out = Splice::new(line);
         for at in memchr::memchr_iter(b'x', line).filter(|&at| line[..at].ends_with(b"0")) {
             let is_hex = |byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f');
             if let Some((digits, rest)) = line[at + 1..].span1(is_hex)
@@ -63,19 +63,9 @@ impl Numbering {
             {
                 let (name, is_new) = self.variable("GRP", digits, scope);
                 let close = if is_new { ":0x[0-9a-f]+]]" } else { "]]" };
-                append!(out, &line[copied..at - 1], "[[", name, close);
-                copied = line.len() - rest.len();
+                append!(out.replace(at - 1..line.len() - rest.len()), "[[", name, close);
             }
         }
-        finish(line, out, copied)
+        out.finish()
     }
-}
-
-/// Completes a line of which `out` replaces the first `copied` bytes.
-pub fn finish(line: &[u8], mut out: Vec<u8>, copied: usize) -> Cow<'_, [u8]> {
-    if copied == 0 {
-        return line.into();
-    }
-    append!(out, &line[copied..]);
-    out.into()
 }

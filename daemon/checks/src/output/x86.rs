@@ -5,6 +5,7 @@ use std::ops::Range;
 use bstr::ByteSlice;
 
 use crate::options::Options;
+use crate::splice::Splice;
 use crate::text::{Scan, append, is_digit, is_space, is_word};
 
 /// Scrubs the line that runs from `start` to the end of `text`.
@@ -90,13 +91,11 @@ fn shuffle_operands(line: &[u8], keep_memory: bool) -> Option<Range<usize>> {
 
 /// A body whose checks fit both 32-bit and 64-bit returns.
 pub fn with_either_return(body: &[u8]) -> Vec<u8> {
-    let (mut out, mut copied) = (Vec::with_capacity(body.len() + 8), 0);
+    let mut out = Splice::new(body);
     for end in body.find_iter("ret").map(|at| at + "ret".len()) {
         if matches!(body.get(end), Some(b'l' | b'q' | b'|')) {
-            append!(out, &body[copied..end], "{{[l|q]}}");
-            copied = end + 1;
+            append!(out.replace(end..end + 1), "{{[l|q]}}");
         }
     }
-    append!(out, &body[copied..]);
-    out
+    out.finish().into_owned()
 }

@@ -13,7 +13,7 @@ use crate::blocks::{Block, Blocks};
 use crate::directive::Kind;
 use crate::outline::{Units, outline};
 use crate::text::{Scan, append};
-use crate::{generators, header, prefixes, run_line};
+use crate::{generators, header, prefixes, run_line, without_byte_order_mark};
 use renaming::Comparer;
 
 /// How much a change to a function's checks matters.
@@ -154,7 +154,7 @@ pub fn without_renaming(old: &[u8], new: &[u8]) -> Vec<u8> {
 /// The name of the function at a 1-based line of `old`, and `old` with only that function as it
 /// is in `new`.
 pub fn only_function(old: &[u8], new: &[u8], line: usize) -> Option<(String, Vec<u8>)> {
-    let old = old.maybe("\u{feff}");
+    let old = without_byte_order_mark(old);
     let name = outline(old, Units::Functions).nth(line.checked_sub(1)?)?.unit?;
     // A function can have several parts: IR and MIR, or checks at the end of the test.
     let parts = |text| {

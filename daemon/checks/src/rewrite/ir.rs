@@ -4,7 +4,7 @@ use foldhash::HashSet;
 
 use super::Reader;
 use crate::draft::{Cause, Draft, Gap, Line, put};
-use crate::outline::defined_function;
+use crate::outline::{defined_function, split_definition};
 use crate::prefixes::{PrefixId, Prefixes};
 use crate::table::{Body, Missing, Pick, Table};
 use crate::text::{Scan, is_name, is_space};
@@ -12,7 +12,7 @@ use crate::{Diagnostic, Plan};
 
 /// The function that a `define` line begins, if its name is one the scripts can check.
 pub fn function_name(line: &[u8]) -> Option<&[u8]> {
-    name_before_arguments(line.past(is_space).after("define")?.past1(is_space)?.cut(b'@')?.1)
+    name_before_arguments(split_definition(line)?.1)
 }
 
 /// The name in `name(` or `"name"(`.

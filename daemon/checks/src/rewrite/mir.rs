@@ -5,6 +5,7 @@ use foldhash::HashSet;
 
 use crate::Plan;
 use crate::draft::{Draft, Line, put};
+use crate::outline::split_definition;
 use crate::output::mir::{is_body_key, name_key};
 use crate::prefixes::Prefixes;
 use crate::text::{Scan, is_digit, is_space, is_word};
@@ -70,7 +71,7 @@ pub fn with_checks<'a, Lines: Iterator<Item = Line<'a>>>(
 
 /// The MIR script accepts fewer names than the others.
 fn ir_function(line: &[u8]) -> Option<&[u8]> {
-    let named = line.past(is_space).after("define")?.past1(is_space)?.cut(b'@')?.1;
+    let named = split_definition(line)?.1;
     let (name, rest) = named.span1(|byte| byte.is_ascii() && is_word(byte) || byte == b'.')?;
     rest.past(is_space).after("(").map(|_| name)
 }

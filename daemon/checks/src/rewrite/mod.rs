@@ -6,12 +6,10 @@ pub mod mir;
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use bstr::ByteSlice;
-
 use crate::draft::{Draft, Line, put};
 use crate::options::{COMMAND_KEY, Options};
 use crate::prefixes::PrefixId;
-use crate::text::{Scan, trimmed_lines};
+use crate::text::{Scan, lines_with, trimmed_lines};
 use crate::{Diagnostic, Plan, header};
 
 /// Every line of a text.
@@ -27,8 +25,7 @@ pub fn lines_without_note(text: &[u8]) -> impl Iterator<Item = Line<'_>> {
 
 /// The lines of the unused-prefix note. Whatever was added below its list stays in the test.
 fn unused_note(text: &[u8]) -> Option<Range<usize>> {
-    let at = text.find(header::UNUSED_NOTE)?;
-    let start = memchr::memchr_iter(b'\n', &text[..at]).count();
+    let (start, at) = lines_with(text, header::UNUSED_NOTE).next()?;
     let below = || trimmed_lines(text[at..].first_line().1);
     if below().all(|line| line.is_empty() || header::is_unused_entry(line)) {
         return Some(start..usize::MAX);
@@ -54,15 +51,8 @@ impl<'a> Reader<'a> {
     pub fn new(plan: &'a Plan, draft: &mut Draft) -> Self {
         put!(draft, plan.header());
         let text = plan.source.text();
-        let mut commands = Vec::new();
-        let (mut index, mut counted) = (0, 0);
-        for at in memchr::memmem::find_iter(text, COMMAND_KEY) {
-            let newlines = memchr::memchr_iter(b'\n', &text[counted..at]).count();
-            (index, counted) = (index + newlines, at);
-            if newlines > 0 || commands.is_empty() {
-                commands.push(Line { index, text: text[at..].first_line().0 });
-            }
-        }
+        let command = |(index, at): (usize, usize)| Line { index, text: text[at..].first_line().0 };
+        let mut commands: Vec<_> = lines_with(text, COMMAND_KEY).map(command).collect();
         commands.reverse();
         Self {
             plan,

@@ -9,6 +9,7 @@ use super::stable_names::{self, Shape};
 use super::values::{Class, Value, Wanted, values};
 use crate::output::ir::AliasTags;
 use crate::prefixes::PrefixId;
+use crate::splice::Splice;
 use crate::text::{Scan, append, is_digit};
 
 /// The variables that a prefix's earlier checks define for the rest of the test.
@@ -80,15 +81,11 @@ impl<'a> Captures<'a> {
         let mut rewritten = Vec::new();
         for (index, mentions) in mentions.iter().enumerate().filter(|(_, found)| !found.is_empty())
         {
-            let line = &lines[index];
-            let (mut out, mut copied) = (Vec::with_capacity(line.len() * 2), 0);
+            let mut out = Splice::new(&lines[index]);
             for (value, variable) in mentions {
-                append!(out, &line[copied..value.range.start]);
-                self.write(value, *variable, &renamed, &mut out);
-                copied = value.range.end;
+                self.write(value, *variable, &renamed, out.replace(value.range.clone()));
             }
-            append!(out, &line[copied..]);
-            rewritten.push((index, out));
+            rewritten.push((index, out.finish().into_owned()));
         }
         rewritten.into_iter().for_each(|(index, line)| lines[index] = line.into());
     }

@@ -10,8 +10,8 @@ use super::values::{Class, Wanted, values};
 use crate::options::{Options, Pattern};
 use crate::output::ir::Definition;
 use crate::output::scrub::{self, Scrubbed};
+use crate::splice::Splice;
 use crate::table::Body;
-use crate::text::append;
 
 #[derive(Clone, PartialEq)]
 pub struct IrFunction<'a> {
@@ -78,15 +78,13 @@ fn generalize(text: String, pattern: &str) -> String {
 
 /// `text` without the locals for which `is_dropped` holds.
 fn without_locals<'a>(text: &'a [u8], mut is_dropped: impl FnMut(&'a [u8]) -> bool) -> Vec<u8> {
-    let (mut out, mut copied) = (Vec::with_capacity(text.len()), 0);
+    let mut out = Splice::new(text);
     for value in values(text, Wanted::Values) {
         if value.class == Class::Local && is_dropped(value.name) {
-            append!(out, &text[copied..value.range.start]);
-            copied = value.range.end;
+            out.replace(value.range);
         }
     }
-    append!(out, &text[copied..]);
-    out
+    out.finish().into_owned()
 }
 
 impl Body for IrFunction<'_> {

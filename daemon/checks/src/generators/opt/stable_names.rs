@@ -10,7 +10,8 @@ use std::ops::Range;
 use bstr::ByteSlice;
 use foldhash::HashMap;
 
-use crate::text::{Scan, append, is_digit};
+use crate::splice::Splice;
+use crate::text::{Scan, is_blank, is_digit};
 
 /// A line with holes for its variables.
 pub struct Shape<'a> {
@@ -20,15 +21,15 @@ pub struct Shape<'a> {
 
 impl<'a> Shape<'a> {
     pub fn new(line: &[u8], holes: impl Iterator<Item = (Range<usize>, &'a [u8])>) -> Self {
-        let (mut template, mut names, mut copied) = (Vec::with_capacity(line.len()), Vec::new(), 0);
+        let (mut template, mut names) = (Splice::new(line), Vec::new());
         for (range, name) in holes {
-            append!(template, &line[copied..range.start], "\n");
+            template.replace(range).push(b'\n');
             names.push(name);
-            copied = range.end;
         }
-        append!(template, &line[copied..]);
-        let blank = |byte| byte == b' ' || byte == b'\t';
-        Self { template: template.past(blank).without_trailing(blank).to_vec(), names }
+        Self {
+            template: template.finish().past(is_blank).without_trailing(is_blank).to_vec(),
+            names,
+        }
     }
 
     /// The shape of an old check's pattern.

@@ -5,8 +5,9 @@ use std::borrow::Cow;
 use bstr::ByteSlice;
 
 use crate::options::Pattern;
-use crate::output::numbering::finish;
+
 use crate::output::scrub::without_comments;
+use crate::splice::Splice;
 use crate::text::{Scan, append, is_digit, is_space, is_word};
 
 /// Drops the comments that start with `comment`, and respells what FileCheck would misread.
@@ -22,7 +23,7 @@ pub fn prepare<'a>(line: &'a [u8], comment: &str, in_hexadecimal: &[Pattern]) ->
 }
 
 fn integers_in_hexadecimal(line: &[u8]) -> Cow<'_, [u8]> {
-    let (mut out, mut copied) = (Vec::new(), 0);
+    let mut out = Splice::new(line);
     for at in memchr::memchr_iter(b'i', line).filter(|&at| at == 0 || !is_word(line[at - 1])) {
         let typed =
             line[at + 1..].past1(is_digit).and_then(|rest| rest.after(" ")?.span1(is_digit));
@@ -30,11 +31,10 @@ fn integers_in_hexadecimal(line: &[u8]) -> Cow<'_, [u8]> {
             && let Ok(value) = digits.to_str_lossy().parse::<u128>()
         {
             let end = line.len() - rest.len();
-            append!(out, &line[copied..end - digits.len()], format!("[[#{value:#x}]]"));
-            copied = end;
+            append!(out.replace(end - digits.len()..end), format!("[[#{value:#x}]]"));
         }
     }
-    finish(line, out, copied)
+    out.finish()
 }
 
 /// A signature with a wildcard for each run of metadata attachments other than `!dbg`.
