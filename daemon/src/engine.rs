@@ -16,6 +16,9 @@ use crate::files::{Digests, Scratch};
 use crate::pipeline::Memory;
 use crate::toolchain::{Registry, Tools};
 
+/// How often work is started over because a test, or a tool, changed meanwhile.
+pub const ATTEMPTS: usize = 5;
+
 pub static CORES: LazyLock<usize> =
     LazyLock::new(|| std::thread::available_parallelism().map_or(1, NonZero::get));
 
@@ -42,7 +45,7 @@ impl Engine {
     pub fn open(home: Home, build: String, cache_bytes: u64) -> Engine {
         Engine {
             store: Store::open(&home.store(), cache_bytes),
-            launcher: Launcher::new(),
+            launcher: Launcher::default(),
             pool: Pool::new(*CORES),
             flights: Flights::default(),
             digests: Digests::default(),

@@ -5,6 +5,7 @@ mod engine;
 mod exec;
 mod files;
 mod folder;
+mod git;
 mod home;
 mod key;
 mod pipeline;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use mirctl_probe::LIBRARY_PATH;
 use serde::{Deserialize, Serialize};
 
 /// Variables that can change what a tool prints. Every tool gets them, and they join its keys.
@@ -19,10 +20,8 @@ const KEYED_VARIABLES: [&str; 9] = [
 ];
 /// Variables that only commands which are never cached get.
 const UNKEYED_VARIABLES: [&str; 6] = ["HOME", "LANG", "PATH", "TMPDIR", "USER", "VIRTUAL_ENV"];
-/// Every tool gets it, but it counts only through the libraries that it selects.
-pub(crate) const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
-
-/// Whether a variable of the caller's environment can reach a tool.
+/// Whether a variable of the caller's environment can reach a tool. The library path counts
+/// in keys only through the libraries that it selects.
 pub fn is_passed_to_tools(name: &str) -> bool {
     name == LIBRARY_PATH || KEYED_VARIABLES.contains(&name) || UNKEYED_VARIABLES.contains(&name)
 }

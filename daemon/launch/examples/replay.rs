@@ -1,4 +1,4 @@
-//! Replays tool runs, to compare the ways of starting them: `replay plain|fork[,confined] LIST`.
+//! Replays tool runs, to compare the ways of starting them: `replay plain|fork[,confined][,idle] LIST`.
 //!
 //! Each line of the list holds, between tabs, a file for standard input, a tool and its
 //! arguments. One line is printed for each run: how it ended, and a hash of its output.
@@ -12,25 +12,24 @@ use std::path::Path;
 use std::time::Duration;
 
 use mirctl_launch::{Cancel, Launcher, Limits, Run};
-
-#[path = "../tests/launch/program.rs"]
-mod program;
+use mirctl_probe::Program;
 
 fn main() -> Result<(), Box<dyn Error>> {
     let [_, way, list] = &std::env::args().collect::<Vec<_>>()[..] else {
         return Err("usage: replay plain|fork[,confined][,idle] LIST".into());
     };
-    let (launcher, cancel, folder) = (Launcher::new(), Cancel::new()?, tempfile::tempdir()?);
+    let (launcher, cancel, folder) = (Launcher::default(), Cancel::new()?, tempfile::tempdir()?);
     let list = std::fs::read_to_string(list)?;
     let mut programs = HashMap::new();
     for line in list.lines() {
         let [input, tool, ..] = line.split('\t').collect::<Vec<_>>()[..] else { continue };
         let argv: Vec<_> = line.split('\t').skip(1).map(OsString::from).collect();
-        let program = programs
-            .entry(tool)
-            .or_insert_with(|| program::inspect(Path::new(tool), way.contains("fork")));
+        if !programs.contains_key(tool) {
+            programs.insert(tool, Program::inspect(Path::new(tool), None)?);
+        }
         let run = Run {
-            program,
+            program: &programs[tool],
+            forkable: way.contains("fork"),
             argv: &argv,
             env: &[],
             folder: folder.path(),

@@ -11,22 +11,20 @@ mod supervise;
 use std::io;
 
 pub use cancel::Cancel;
-pub use run::{End, Finished, Limits, Program, Run};
+pub use run::{End, Finished, Limits, Run};
 
 /// Runs tools, each in a fresh process. One launcher serves any number of threads.
 #[derive(Default)]
 pub struct Launcher(platform::Launcher);
 
 impl Launcher {
-    /// A launcher with no process started yet.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// Runs a tool to its end. An error means that it could not be started or watched.
+    /// Runs a tool to its end. Fails if it has changed on disk, or cannot be started or watched.
     pub fn run(&self, run: &Run, cancel: &Cancel) -> io::Result<Finished> {
         if cancel.is_cancelled() {
             return Ok(Finished::without_output(End::Cancelled));
+        }
+        if !run.program.is_current() {
+            return Err(io::Error::other("it has changed on disk"));
         }
         self.0.run(run, cancel)
     }

@@ -4,24 +4,15 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-/// A tool on disk.
-#[derive(Clone, Debug)]
-pub struct Program {
-    /// The absolute path of the file to execute.
-    pub executable: PathBuf,
-    /// The content hash of the executable and its libraries.
-    pub identity: [u8; 32],
-    /// The loader and every shared library. A confined run can load no others.
-    pub libraries: Vec<PathBuf>,
-    /// Whether a fork server may be used.
-    pub forkable: bool,
-}
+use mirctl_probe::Program;
 
 /// One run of a tool.
 #[derive(Clone, Copy)]
 pub struct Run<'a> {
-    /// The tool.
+    /// The tool. A confined run can load no other code.
     pub program: &'a Program,
+    /// Whether a fork server may be used.
+    pub forkable: bool,
     /// The arguments, starting with the tool's name.
     pub argv: &'a [OsString],
     /// The whole environment.

@@ -10,7 +10,7 @@ pub mod server;
 pub use crate::cache::RemoteCache;
 pub use crate::client::Endpoint;
 pub use crate::digest::Digest;
-pub use crate::exec::{Job, JobOutput, RemoteExecutor, Tool};
+pub use crate::exec::{Job, JobOutput, RemoteExecutor};
 
 use bazel_remote_apis::build::bazel::remote::execution::v2 as api;
 

@@ -49,8 +49,11 @@ impl Call<'_> {
         };
         if kind == Kind::Unknown {
             Some(format!("it runs `{name}`, which could do anything"))
-        } else if tool.is_script {
-            Some(format!("{} is a script, which could run anything", tool.path.display()))
+        } else if tool.program.is_script {
+            Some(format!(
+                "{} is a script, which could run anything",
+                tool.program.executable.display()
+            ))
         } else if let Some(variable) = self.environment.keys().find(changes_loading) {
             Some(format!("it sets {variable}"))
         } else if self.cwd.inside().is_none() {

@@ -259,6 +259,10 @@ impl Invocation {
         })
     }
 
+    pub fn are_tools_current(&self) -> bool {
+        self.plugins.iter().chain([&self.tool]).all(|tool| tool.program.is_current())
+    }
+
     /// Whether the files outside are as they were hashed. An edit, or the tool itself, may have written one.
     pub fn is_outside_untouched(&self) -> bool {
         self.outside.iter().all(|(path, found)| match found {

@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use bstr::ByteSlice;
 use bytes::Bytes;
-use mirctl_launch::{Cancel, End, Limits, Program, Run};
+use mirctl_launch::{Cancel, End, Limits, Run};
+use mirctl_probe::LIBRARY_PATH;
 use serde::{Deserialize, Serialize};
 
 use super::invocation::{Invocation, STAGING_FOLDER};
@@ -17,7 +18,6 @@ use super::{Class, Halt};
 use crate::files::{self, MAX_FILE_BYTES};
 use crate::folder::Folder;
 use crate::request::Request;
-use crate::settings::LIBRARY_PATH;
 
 /// Failures that are the machine's, and may not happen next time.
 const MACHINE_TROUBLE: [&str; 6] = [
@@ -108,16 +108,6 @@ impl Process {
             std::fs::create_dir_all(cwd.join(path).with_file_name(""))?;
             std::fs::write(cwd.join(path), bytes)?;
         }
-        let tool = &invocation.tool;
-        let program = Program {
-            executable: tool.path.clone(),
-            identity: tool.identity.into(),
-            libraries: tool.files().skip(1).map(PathBuf::from).collect(),
-            forkable: folder.fork_server
-                && invocation.kind.is_llvm()
-                && invocation.opacity.is_none()
-                && !invocation.expects_crash,
-        };
         let readable: Vec<_> = invocation
             .outside
             .iter()
@@ -129,7 +119,11 @@ impl Process {
             .chain(invocation.arguments.clone())
             .collect();
         let run = Run {
-            program: &program,
+            program: &invocation.tool.program,
+            forkable: folder.fork_server
+                && invocation.kind.is_llvm()
+                && invocation.opacity.is_none()
+                && !invocation.expects_crash,
             argv: &argv,
             env: &self.environment(),
             folder: private.path()?,
@@ -154,7 +148,7 @@ impl Process {
         if !invocation.staged.is_empty() {
             _ = std::fs::remove_dir_all(cwd.join(STAGING_FOLDER));
         }
-        if !tool.is_current() || !invocation.plugins.iter().all(|plugin| plugin.is_current()) {
+        if !invocation.are_tools_current() {
             return Err(Halt::ToolChanged);
         }
         let name = &invocation.name;

@@ -165,16 +165,10 @@ impl Farm {
 }
 
 fn job(invocation: &Invocation, timeout: Duration) -> Option<Job> {
-    let tool = &invocation.tool;
     let arguments =
         invocation.arguments.iter().map(|argument| argument.to_str().map(str::to_owned));
     Some(Job {
-        tool: Arc::new(mirctl_remote::Tool {
-            identity: tool.identity.into(),
-            executable: tool.path.clone(),
-            loader: tool.loader.clone(),
-            libraries: tool.libraries.clone(),
-        }),
+        tool: invocation.tool.program.clone(),
         argv: [Some(invocation.name.clone())]
             .into_iter()
             .chain(arguments)

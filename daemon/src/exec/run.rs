@@ -221,7 +221,7 @@ impl<'a> Runner<'a> {
         let output = farm.run(invocation, self.folder.timeout, spare_slot).await;
         drop(worker);
         match output {
-            Ok(_) if !invocation.tool.is_current() => Err(Halt::ToolChanged),
+            Ok(_) if !invocation.are_tools_current() => Err(Halt::ToolChanged),
             Ok(output) => Ok(Ran::elsewhere(output)),
             Err(Some(slot)) => self.process(invocation, private).run(slot).await,
             Err(None) => self.run_here(invocation, private).await,

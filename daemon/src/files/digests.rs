@@ -26,8 +26,7 @@ pub struct Digests {
 }
 
 impl Engine {
-    /// The hash of a file, with the stamp that it belongs to.
-    pub fn digest(&self, path: &Path) -> io::Result<(Stamp, Hash)> {
+    pub fn digest(&self, path: &Path) -> io::Result<Hash> {
         let (file, stamp) = super::open(path)?;
         let mut known = self.digests.known.lock();
         let key = Key::new("digest").text(path).finish();
@@ -38,7 +37,7 @@ impl Engine {
                 let is_quiet = stamp.wait_until_quiet();
                 let entry = (stamp, hash_on_all_cores(&file, stamp.size())?);
                 if !is_quiet || Stamp::of(path) != Some(stamp) {
-                    return Ok(entry);
+                    return Ok(entry.1);
                 }
                 self.save(Table::Digests, &key, &entry);
                 entry
@@ -48,7 +47,7 @@ impl Engine {
             known.clear();
         }
         known.insert(path.to_owned(), entry);
-        Ok(entry)
+        Ok(entry.1)
     }
 }
 

@@ -2,7 +2,7 @@
 
 mod digests;
 mod scratch;
-mod stamp;
+
 pub mod walk;
 mod write;
 
@@ -13,8 +13,8 @@ use std::path::Path;
 
 use bytes::Bytes;
 pub use digests::Digests;
+pub use mirctl_probe::Stamp;
 pub use scratch::Scratch;
-pub use stamp::Stamp;
 pub use write::{Replaced, replace, save_json};
 
 /// The largest file that is read whole.

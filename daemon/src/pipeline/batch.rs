@@ -8,8 +8,9 @@ use mirctl_checks::Diagnostic;
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
-use super::evaluate::{ATTEMPTS, Input, evaluate};
+use super::evaluate::{Input, evaluate};
 use super::{Purpose, Report, Review, Status, Test, history};
+use crate::engine::ATTEMPTS;
 use crate::exec::{Class, Halt, Priority};
 use crate::files::{self, Replaced, Snapshot, Stamp};
 use crate::request::Request;

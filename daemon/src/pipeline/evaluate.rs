@@ -10,13 +10,11 @@ use mirctl_store::Table;
 
 use super::verdict::{Early, Finding, Verdict};
 use super::{Report, Selection, Status, generate, history, lit};
+use crate::engine::ATTEMPTS;
 use crate::exec::{Halt, Priority, Runner};
 use crate::folder::Folder;
 use crate::key::Key;
 use crate::request::{Request, Trust};
-
-/// How often a test is started over because it, or a tool, changed meanwhile.
-pub const ATTEMPTS: usize = 5;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {

@@ -96,7 +96,7 @@ impl Verdict {
                 .is_ok_and(|plugin| plugin.identity == *identity),
             Dependency::File { path, digest: None } => path.symlink_metadata().is_err(),
             Dependency::File { path, digest: Some(digest) } => {
-                engine.digest(path).is_ok_and(|(_, now)| now == *digest)
+                engine.digest(path).is_ok_and(|now| now == *digest)
             }
             Dependency::HostCpu(cpu) => *cpu == *HOST_CPU,
         })

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use blake3::Hash;
 use bstr::ByteSlice;
-use mirctl_launch::{Cancel, End, Limits, Program, Run};
+use mirctl_launch::{Cancel, End, Limits, Run};
 use mirctl_runline::Features;
 use mirctl_store::Table;
 
@@ -61,9 +61,9 @@ impl Build {
             return Ok(Build::parse(&text));
         }
         let text = ask_version(engine, tool, settings).with_context(|| {
-            format!("cannot run `{} --version`; check the build", tool.path.display())
+            format!("cannot run `{} --version`; check the build", tool.program.executable.display())
         })?;
-        if !tool.is_script && tool.is_current() {
+        if !tool.program.is_script && tool.program.is_current() {
             engine.save(Table::Digests, &key, &text);
         }
         Ok(Build::parse(&text))
@@ -108,17 +108,12 @@ impl Build {
 
 fn ask_version(engine: &Engine, tool: &Tool, settings: &Settings) -> anyhow::Result<String> {
     let folder = engine.scratch.folder()?;
-    let program = Program {
-        executable: tool.path.clone(),
-        identity: tool.identity.into(),
-        libraries: Vec::new(),
-        forkable: false,
-    };
     let env: Vec<_> =
         settings.environment.iter().map(|(name, value)| (name.into(), value.into())).collect();
     let run = Run {
-        program: &program,
-        argv: &[tool.path.clone().into(), "--version".into()],
+        program: &tool.program,
+        forkable: false,
+        argv: &[tool.program.executable.clone().into(), "--version".into()],
         env: &env,
         folder: folder.path(),
         cwd: folder.path(),

@@ -18,7 +18,7 @@ pub use locate::{Location, Origin, is_checkout, locate};
 use parking_lot::Mutex;
 pub use registry::Registry;
 
-use crate::engine::Engine;
+use crate::engine::{ATTEMPTS, Engine};
 use crate::settings::Settings;
 
 /// The tools that can speak for a build, in order of preference.
@@ -52,15 +52,21 @@ impl Toolchain {
                 bin.display()
             )
         })?;
-        let main = engine.identify(&main, settings.library_path(), None)?;
-        let build = Build::of(engine, &main, settings)?;
+        let mut retries = 0..ATTEMPTS;
+        let (main, build) = loop {
+            let main = engine.identify(&main, settings.library_path(), None)?;
+            match Build::of(engine, &main, settings) {
+                Err(_) if !main.program.is_current() && retries.next().is_some() => {}
+                build => break (main, build?),
+            }
+        };
         if let Origin::Path { checkout_major: Some(wanted) } = location.origin
             && build.major() != Some(wanted)
         {
             bail!(
                 "{} is LLVM {}, but this checkout is LLVM {wanted}, so it would write wrong checks; \
                  build llc, or name the tools' folder with --llvm-bin",
-                main.path.display(),
+                main.program.executable.display(),
                 build.version
             );
         }
@@ -104,7 +110,7 @@ impl Toolchain {
     }
 
     pub fn describe(&self) -> String {
-        let folder = self.main.path.parent().unwrap_or(&self.bin);
+        let folder = self.main.program.executable.parent().unwrap_or(&self.bin);
         format!("LLVM {} in {}", self.build.version, folder.display())
     }
 }

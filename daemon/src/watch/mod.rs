@@ -2,7 +2,7 @@
 
 mod board;
 mod events;
-mod git;
+
 mod watcher;
 
 use std::collections::BTreeMap;

@@ -9,10 +9,11 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::task::AbortOnDropHandle;
 
+use super::Watch;
 use super::events::{Events, Hint};
-use super::{Watch, git};
 use crate::engine::Engine;
 use crate::exec::Priority;
+use crate::git;
 use crate::pipeline::{Batch, Order, Review, Selection, Survey, Writing};
 
 /// Long enough for the steps of one save to arrive together.
@@ -127,7 +128,7 @@ impl Watcher {
             .and_then(|request| request.folder(&registration.folder));
         // While the tool is missing or half linked, the files that it had are the ones to wait for.
         if let Ok(folder) = folder {
-            self.tool_files = folder.toolchain.main.files().map(PathBuf::from).collect();
+            self.tool_files = folder.toolchain.main.program.files().map(PathBuf::from).collect();
         }
         let bin = registration.settings.llvm_bin.clone().unwrap_or_default();
         let problem = self.events.arm(&bin, self.tool_files.iter().cloned()).err();

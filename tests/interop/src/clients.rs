@@ -9,7 +9,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use futures::future::{join_all, try_join_all};
-use mirctl_remote::{Digest, Job, JobOutput, RemoteCache, RemoteExecutor, Tool};
+use mirctl_probe::Program;
+use mirctl_remote::{Digest, Job, JobOutput, RemoteCache, RemoteExecutor};
 
 use crate::servers::{Kind, ROOMY_MIB, Server};
 use crate::{Setup, llvm_bin, succeed};
@@ -54,7 +55,7 @@ pub async fn cache(setup: &Setup, kind: Kind) -> Result<String> {
 pub async fn execution(setup: &Setup) -> Result<String> {
     let server = Server::start(setup, Kind::Casd, ROOMY_MIB)?;
     let executor = RemoteExecutor::new(&server.endpoint(), &[])?;
-    let tool = Arc::new(Tool::inspect(&llvm_bin()?.join("llc"))?);
+    let tool = Arc::new(Program::inspect(&llvm_bin()?.join("llc"), None)?);
     let compare = async |arguments: &str| {
         let job = Job {
             tool: tool.clone(),

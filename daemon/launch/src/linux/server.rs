@@ -5,13 +5,14 @@ use std::fs::File;
 use std::io::{self, PipeReader, PipeWriter, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
+
 use std::path::Path;
 use std::sync::{Arc, OnceLock, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use mirctl_hook::wire::{LOADER_SETTINGS, Report};
+use mirctl_probe::Program;
 use parking_lot::Mutex;
 use rustix::event::PollFlags;
 use rustix::fs::{MemfdFlags, memfd_create};
@@ -22,9 +23,9 @@ use super::leash::Leash;
 use super::spawn::Spawn;
 use super::suitability::{self, Recipe};
 use super::{channel, idle};
+use crate::Run;
 use crate::child::Child;
 use crate::supervise::{Process, wait};
-use crate::{Program, Run};
 
 const HOOK: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/hook.so"));
 const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(60);
@@ -35,16 +36,11 @@ const NICE_RETRY: Duration = Duration::from_millis(110);
 /// The standard streams, the control socket, and the one that announces exits.
 const SERVER_FDS: usize = 5;
 
-/// Device, inode and the time of the last change.
-type Stamp = Option<(u64, u64, i64, i64)>;
-
 /// Dropping it ends the server's process, once that has no runs left.
 pub(super) struct Server {
     pub program: Program,
     pub env: Vec<(OsString, OsString)>,
     pub idle_priority: bool,
-    /// Rewriting a library, even with the same bytes, undoes the server's relocations.
-    stamps: Vec<Stamp>,
     control: OwnedFd,
     /// Its other end closes when the handshake is over.
     settled: PipeReader,
@@ -70,7 +66,7 @@ impl Server {
             program: run.program.clone(),
             env: run.env.to_vec(),
             idle_priority: run.idle_priority,
-            stamps: stamps(run.program).collect(),
+
             control,
             settled,
             refusal: OnceLock::new(),
@@ -105,11 +101,6 @@ impl Server {
     pub fn is_spent(&self) -> bool {
         let Activity { has_ended, last_run, .. } = self.activity();
         has_ended || self.refusal().is_some() && last_run.elapsed() > REFUSAL_LIFETIME
-    }
-
-    /// Whether the tool's files are untouched since the server loaded them.
-    pub fn is_current(&self) -> bool {
-        stamps(&self.program).eq(self.stamps.iter().copied())
     }
 
     pub fn request(&self, packet: &[u8], fds: &[BorrowedFd]) -> io::Result<()> {
@@ -179,13 +170,6 @@ struct Started {
     _leash: Leash,
 }
 
-fn stamps(program: &Program) -> impl Iterator<Item = Stamp> {
-    [&program.executable].into_iter().chain(&program.libraries).map(|path| {
-        let file = path.metadata().ok()?;
-        Some((file.dev(), file.ino(), file.ctime(), file.ctime_nsec()))
-    })
-}
-
 fn keep(server: Arc<Server>, control: OwnedFd, unsettled: PipeWriter, idle_lifetime: Duration) {
     let started = match server.handshake(control) {
         Ok(started) => started,
@@ -219,7 +203,7 @@ fn keep(server: Arc<Server>, control: OwnedFd, unsettled: PipeWriter, idle_lifet
 fn expire(server: &Weak<Server>, idle_lifetime: Duration) -> Duration {
     let Some(server) = server.upgrade() else { return Duration::MAX };
     match idle_lifetime.checked_sub(server.activity().last_run.elapsed()) {
-        Some(left) if server.is_current() => left.min(FILE_CHECK_INTERVAL),
+        Some(left) if server.program.is_current() => left.min(FILE_CHECK_INTERVAL),
         _ => {
             server.activity.lock().has_ended = true;
             _ = shutdown(&server.control, Shutdown::Write);

@@ -38,15 +38,6 @@ impl Servers {
         if objection.is_some() {
             return None;
         }
-        let server = self.find_or_start(run)?;
-        if server.is_current() {
-            return Some(server);
-        }
-        self.servers.lock().retain(|server| server.is_current());
-        self.find_or_start(run)
-    }
-
-    fn find_or_start(&self, run: &Run) -> Option<Arc<Server>> {
         let mut servers = self.servers.lock();
         servers.retain(|server| !server.is_spent() && !is_superseded(server, run));
         // Initialisers may have read the environment, so a server is good only for its own.
@@ -57,6 +48,8 @@ impl Servers {
         });
         let server = match found {
             Some(index) => servers.remove(index),
+            // A tool's initialisers run unconfined, so it must load only the libraries that were seen.
+            None if run.confine.is_some() && !run.program.is_search_unchanged() => return None,
             None => Server::start(run, self.idle_lifetime).ok()?,
         };
         if servers.len() == MAX_SERVERS {
@@ -98,11 +91,12 @@ impl Servers {
     }
 }
 
+/// Rewriting a library, even with the same bytes, undoes the server's relocations.
 fn is_superseded(server: &Server, run: &Run) -> bool {
-    // Another library path gives the same executable another identity.
+    // Another library path gives the same executable other files.
     server.program.executable == run.program.executable
         && server.env == run.env
-        && server.program.identity != run.program.identity
+        && !server.program.has_same_files(run.program)
 }
 
 #[cfg(test)]
@@ -111,20 +105,16 @@ mod tests {
 
     use super::*;
     use crate::platform::Launcher;
-    use crate::{Cancel, Limits, Program};
+    use crate::{Cancel, Limits};
 
     #[test]
     fn an_idle_server_exits_but_not_under_a_run() {
         let servers = Servers { idle_lifetime: Duration::from_millis(200), ..Servers::default() };
         let launcher = Launcher { servers };
-        let program = Program {
-            executable: "/bin/sh".into(),
-            identity: [0; 32],
-            libraries: Vec::new(),
-            forkable: true,
-        };
+        let program = mirctl_probe::Program::inspect("/bin/sh".as_ref(), None).unwrap();
         let run = Run {
             program: &program,
+            forkable: true,
             argv: &["sh".into(), "-c".into(), "/bin/sleep 0.4; printf $PPID".into()],
             env: &[],
             folder: Path::new("/"),

@@ -1,15 +1,16 @@
 //! Which tools and runs a fork server would not serve faithfully.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::FileExt;
+
 use std::path::PathBuf;
 
 use elf::ElfStream;
 use elf::endian::AnyEndian;
+use mirctl_probe::Program;
 
-use crate::{Program, Run};
+use crate::Run;
 
 const SANITIZER_SYMBOLS: [&str; 6] =
     ["__asan_", "__hwasan_", "__lsan_", "__msan_", "__tsan_", "__ubsan_"];
@@ -17,7 +18,7 @@ const ALLOCATOR_LIBRARIES: [&str; 4] = ["malloc", "scudo", "hoard", "libasan"];
 
 /// Why this run needs plain spawn, whatever its tool.
 pub(super) fn objection(run: &Run) -> Option<&'static str> {
-    if !run.program.forkable {
+    if !run.forkable {
         return Some("no run asked for a fork server");
     }
     let steers_loader = run.env.iter().any(|(name, value)| match name.as_bytes() {
@@ -51,19 +52,13 @@ pub(super) fn recipe(program: &Program) -> Result<Recipe, String> {
         .map_err(|_| "it is not executable")?;
     let mut elf =
         ElfStream::<AnyEndian, _>::open_stream(&file).map_err(|_| "it is not an ELF program")?;
-    let segment = elf.segments().iter().find(|segment| segment.p_type == elf::abi::PT_INTERP);
-    let segment = segment.ok_or("it is linked statically")?;
-    let mut name = vec![0; segment.p_filesz.saturating_sub(1).min(4096) as usize];
-    file.read_exact_at(&mut name, segment.p_offset).map_err(|error| error.to_string())?;
-    let loader = PathBuf::from(OsStr::from_bytes(&name));
+    let loader = program.loader.clone().ok_or("it is linked statically")?;
     if !loader.file_name().is_some_and(|name| name.as_bytes().starts_with(b"ld-linux")) {
         return Err("it does not use glibc".into());
     }
 
-    let mut has_allocator =
-        program.libraries.iter().filter_map(|path| path.file_name()).any(|name| {
-            ALLOCATOR_LIBRARIES.iter().any(|allocator| name.to_string_lossy().contains(allocator))
-        });
+    let mut has_allocator = (program.libraries.iter())
+        .any(|(name, _)| ALLOCATOR_LIBRARIES.iter().any(|allocator| name.contains(allocator)));
     let mut target_initializers = Vec::new();
     if let Ok(Some((symbols, names))) = elf.dynamic_symbol_table() {
         for symbol in symbols {

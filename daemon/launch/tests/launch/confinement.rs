@@ -36,7 +36,7 @@ fn ordinary_runs_and_ordinary_failures_are_undisturbed() {
         (&["mv", "checks", "moved"], "", 0),
     ];
     for forkable in BOTH_WAYS {
-        let launcher = Launcher::new();
+        let launcher = Launcher::default();
         for (argv, input, status) in cases {
             let job = || {
                 let job = Job::new(argv, forkable).reading(input).with_env("LANG", "C.UTF-8");
@@ -110,7 +110,7 @@ fn nothing_outside_the_folder_changes() {
         (&["mkdir", "OUT/new"], ""),
     ];
     for forkable in BOTH_WAYS {
-        let launcher = Launcher::new();
+        let launcher = Launcher::default();
         for (argv, input) in cases {
             let parent = tempfile::tempdir().unwrap();
             let outside = parent.path().join("outside");
@@ -154,10 +154,10 @@ fn no_plug_in_loads_even_from_the_private_folder() {
         // A response file hides the option, so that a fork server takes the run.
         for option in ["-load=./plugin.so", "-load-pass-plugin=./plugin.so", "@options"] {
             let job = Job::new(&["opt", "-S", option], forkable).reading(FUNCTION);
-            let library = job.program.libraries.iter().find(|path| path.ends_with("libm.so.6"));
-            fs::copy(library.unwrap().with_file_name("libdl.so.2"), job.path("plugin.so")).unwrap();
+            let library = job.library("libm.so.6");
+            fs::copy(library.with_file_name("libdl.so.2"), job.path("plugin.so")).unwrap();
             fs::write(job.path("options"), "-load=./plugin.so").unwrap();
-            let launcher = Launcher::new();
+            let launcher = Launcher::default();
             assert!(!text(&job.run_on(&launcher).stderr).contains("failed to map"));
 
             let (_, _, stderr, disturbed) = result(job.confined().run_on(&launcher));
@@ -169,10 +169,11 @@ fn no_plug_in_loads_even_from_the_private_folder() {
 #[test]
 fn a_wrapper_script_is_held_back() {
     let mut job = Job::new(&["true"], true).confined();
-    job.program.executable = job.path("wrapper");
+
     fs::write(job.path("wrapper"), "#!/bin/sh\necho ran\n").unwrap();
     fs::set_permissions(job.path("wrapper"), PermissionsExt::from_mode(0o755)).unwrap();
-    let finished = job.run_on(&Launcher::new());
+    job.inspect(job.path("wrapper"));
+    let finished = job.run_on(&Launcher::default());
     assert!(finished.disturbed && finished.stdout.is_empty());
 }
 

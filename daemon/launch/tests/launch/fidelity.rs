@@ -58,7 +58,7 @@ fn the_process_looks_the_same_from_inside() {
 
 #[test]
 fn one_server_runs_many_at_once_each_with_its_own_folder_and_input() {
-    let launcher = Launcher::new();
+    let launcher = Launcher::default();
     let script = "echo $PPID > started; until [ -e go ]; do sleep 0.01; done; pwd -P; cat";
     let jobs: Vec<_> =
         (0..6).map(|n| Job::shell(script, true).reading(n.to_string().repeat(200_000))).collect();
@@ -80,7 +80,7 @@ fn one_server_runs_many_at_once_each_with_its_own_folder_and_input() {
 fn results_stay_the_same_once_the_code_has_been_remapped() {
     let setting = std::fs::read_to_string("/sys/kernel/mm/transparent_hugepage/enabled");
     let has_huge_pages = setting.is_ok_and(|setting| !setting.contains("[never]"));
-    let launcher = Launcher::new();
+    let launcher = Launcher::default();
     let job = Job::new(&["llc", "-mtriple=amdgcn", "-mcpu=gfx1100"], true).reading(FUNCTION);
     let first = result(job.run_on(&launcher));
     eventually("the server has code that no file backs", || {
@@ -111,7 +111,7 @@ fn the_heap_keeps_blocks_of_every_size_across_threads() {
 
 #[test]
 fn a_crash_is_repeated_by_plain_spawn() {
-    let launcher = Launcher::new();
+    let launcher = Launcher::default();
     let job = Job::shell("echo $PPID >> parents; ulimit -c 0; kill -SEGV $$", true);
     assert_eq!(job.run_on(&launcher).end, End::Signalled(libc::SIGSEGV));
     assert_eq!(job.pids_in("parents"), [server_of(&launcher), std::process::id() as i32]);
@@ -120,11 +120,12 @@ fn a_crash_is_repeated_by_plain_spawn() {
 #[test]
 fn unsuitable_tools_and_runs_use_plain_spawn_and_say_why() {
     let mut script = Job::new(&["true"], true);
-    script.program.executable = script.path("wrapper");
+
     std::fs::write(script.path("wrapper"), "#!/bin/sh\n").unwrap();
     std::fs::set_permissions(script.path("wrapper"), PermissionsExt::from_mode(0o755)).unwrap();
+    script.inspect(script.path("wrapper"));
     let mut allocating = Job::new(&["true"], true);
-    allocating.program.libraries.push("/lib/libjemalloc.so.2".into());
+    allocating.program.libraries.push(("libjemalloc.so.2".into(), "/lib".into()));
     let cases = [
         (Job::new(&["true"], false), "no run asked"),
         (Job::new(&["ldconfig", "--version"], true), "linked statically"),
@@ -134,7 +135,7 @@ fn unsuitable_tools_and_runs_use_plain_spawn_and_say_why() {
         (script, "not an ELF program"),
     ];
     for (job, reason) in cases {
-        let launcher = Launcher::new();
+        let launcher = Launcher::default();
         assert_eq!(job.run_on(&launcher).end, End::Exited(0));
         let way = launcher.describe().concat();
         assert!(way.contains("plain spawn") && way.contains(reason), "{way}");
@@ -146,7 +147,7 @@ fn a_failed_handshake_gives_the_loaders_own_message() {
     let mut job = Job::new(&["llc", "--version"], true);
     std::fs::write(job.path("libc.so.6"), "cut short").unwrap();
     job.env.push(("LD_LIBRARY_PATH".into(), job.folder.path().into()));
-    let launcher = Launcher::new();
+    let launcher = Launcher::default();
     let finished = job.run_on(&launcher);
     assert_eq!(finished.end, End::Exited(127));
     assert!(text(&finished.stderr).contains("libc.so.6"));
@@ -156,7 +157,7 @@ fn a_failed_handshake_gives_the_loaders_own_message() {
 #[test]
 fn a_command_too_long_for_a_request_still_runs() {
     let word = "x".repeat(100_000);
-    let finished = Job::new(&["printf", &word], true).run_on(&Launcher::new());
+    let finished = Job::new(&["printf", &word], true).run_on(&Launcher::default());
     assert!(text(&finished.stdout) == word);
 }
 
@@ -165,7 +166,7 @@ fn a_missing_tool_is_an_error() {
     for forkable in BOTH_WAYS {
         let mut job = Job::new(&["true"], forkable);
         job.program.executable = job.path("missing");
-        let error = job.try_run(&Launcher::new(), &Cancel::new().unwrap()).unwrap_err();
+        let error = job.try_run(&Launcher::default(), &Cancel::new().unwrap()).unwrap_err();
         assert_eq!(error.kind(), std::io::ErrorKind::NotFound);
     }
 }

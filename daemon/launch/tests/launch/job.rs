@@ -4,11 +4,10 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use mirctl_launch::{Cancel, End, Finished, Launcher, Limits, Program, Run};
+use mirctl_launch::{Cancel, End, Finished, Launcher, Limits, Run};
+use mirctl_probe::{LIBRARY_PATH, Program};
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
-
-use crate::program::inspect;
 
 pub const FUNCTION: &str =
     "define i32 @f(i32 %a) {\n  %b = mul i32 %a, 9\n  %c = add i32 %b, 0\n  ret i32 %c\n}\n";
@@ -18,6 +17,7 @@ pub const BOTH_WAYS: [bool; 2] = [true, false];
 
 pub struct Job {
     pub program: Program,
+    pub forkable: bool,
     pub argv: Vec<OsString>,
     pub env: Vec<(OsString, OsString)>,
     pub folder: TempDir,
@@ -37,7 +37,8 @@ pub fn locate(tool: &str) -> PathBuf {
 impl Job {
     pub fn new(argv: &[&str], forkable: bool) -> Self {
         Self {
-            program: inspect(&locate(argv[0]), forkable),
+            program: Program::inspect(&locate(argv[0]), None).unwrap(),
+            forkable,
             argv: argv.iter().map(OsString::from).collect(),
             env: Vec::new(),
             folder: tempfile::Builder::new().prefix("private folder").tempdir().unwrap(),
@@ -70,6 +71,17 @@ impl Job {
         Self { confine: Some(Vec::new()), ..self }
     }
 
+    /// Looks at a tool afresh, as the job's environment would load it.
+    pub fn inspect(&mut self, executable: PathBuf) {
+        let named = self.env.iter().find(|(name, _)| name == LIBRARY_PATH);
+        let library_path = named.and_then(|(_, value)| value.to_str());
+        self.program = Program::inspect(&executable, library_path).unwrap();
+    }
+
+    pub fn library(&self, name: &str) -> PathBuf {
+        self.program.files().find(|path| path.ends_with(name)).unwrap().to_owned()
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
     }
@@ -77,6 +89,7 @@ impl Job {
     pub fn try_run(&self, launcher: &Launcher, cancel: &Cancel) -> std::io::Result<Finished> {
         let run = Run {
             program: &self.program,
+            forkable: self.forkable,
             argv: &self.argv,
             env: &self.env,
             folder: self.folder.path(),
@@ -96,10 +109,10 @@ impl Job {
 
     /// Runs on a launcher of its own, and checks that it was started in the way asked for.
     pub fn run(&self) -> Finished {
-        let launcher = Launcher::new();
+        let launcher = Launcher::default();
         let finished = self.run_on(&launcher);
         let way = launcher.describe().concat();
-        assert_eq!(way.contains("runs: 1"), self.program.forkable, "{way}");
+        assert_eq!(way.contains("runs: 1"), self.forkable, "{way}");
         finished
     }
 

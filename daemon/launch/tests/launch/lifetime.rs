@@ -12,22 +12,15 @@ use crate::job::{
 };
 
 #[test]
-fn a_server_ends_with_its_identity_or_its_launcher() {
-    let launcher = Launcher::new();
-    let mut job = Job::new(&["true"], true);
-    let server_after = |job: &Job| {
-        job.run_on(&launcher);
+fn a_server_is_reused_and_ends_with_its_launcher() {
+    let launcher = Launcher::default();
+    let [first, second] = [(); 2].map(|()| {
+        Job::new(&["true"], true).run_on(&launcher);
         server_of(&launcher)
-    };
-    let first = server_after(&job);
-    assert_eq!(server_after(&job), first);
-
-    job.program.identity = [1; 32];
-    let second = server_after(&job);
-    await_death(&[first]);
-
+    });
+    assert_eq!(first, second);
     drop(launcher);
-    await_death(&[second]);
+    await_death(&[first]);
 }
 
 /// Copies in another process: a descriptor open for writing here could leak into a sibling
@@ -38,32 +31,35 @@ fn copy_in_place(from: &Path, to: &Path) {
 
 #[test]
 fn the_executable_can_be_rewritten_under_its_server() {
-    let launcher = Launcher::new();
+    let launcher = Launcher::default();
     let mut job = Job::new(&["true"], true);
-    job.program.executable = job.path("tool");
     copy_in_place(&locate("true"), &job.path("tool"));
+    job.inspect(job.path("tool"));
     assert_eq!(job.run_on(&launcher).end, End::Exited(0));
     let server = server_of(&launcher);
 
     std::fs::OpenOptions::new().write(true).open(job.path("tool")).expect("the file is not busy");
     copy_in_place(&locate("false"), &job.path("tool"));
+    let stale = job.try_run(&launcher, &Cancel::new().unwrap()).unwrap_err();
+    assert_eq!(stale.to_string(), "it has changed on disk");
+    job.inspect(job.path("tool"));
     assert_eq!(job.run_on(&launcher).end, End::Exited(1));
     await_death(&[server]);
 }
 
 #[test]
 fn a_library_can_be_rewritten_under_its_server() {
-    let launcher = Launcher::new();
+    let launcher = Launcher::default();
     let mut job = Job::new(&["llc", "-mtriple=x86_64"], true).reading(FUNCTION);
-    let original = job.program.libraries.iter().find(|path| path.ends_with("libm.so.6"));
-    let (original, copy) = (original.unwrap().clone(), job.path("libm.so.6"));
+    let (original, copy) = (job.library("libm.so.6"), job.path("libm.so.6"));
     copy_in_place(&original, &copy);
-    job.program.libraries.push(copy.clone());
     job.env.push(("LD_LIBRARY_PATH".into(), job.folder.path().into()));
+    job.inspect(locate("llc"));
     let before = result(job.run_on(&launcher));
     let server = server_of(&launcher);
 
     copy_in_place(&original, &copy);
+    job.inspect(locate("llc"));
     assert_eq!(result(job.run_on(&launcher)), before);
     assert_ne!(server_of(&launcher), server);
     await_death(&[server]);
@@ -71,7 +67,7 @@ fn a_library_can_be_rewritten_under_its_server() {
 
 #[test]
 fn a_killed_server_costs_no_result_and_leaves_no_process() {
-    let launcher = Launcher::new();
+    let launcher = Launcher::default();
     let script = "[ -e pids ] && echo again && exit; sleep 100 & echo $PPID $$ $! > pids; wait";
     let job = Job::shell(script, true);
     std::thread::scope(|scope| {
@@ -117,7 +113,7 @@ fn a_killed_launcher_leaves_no_process() {
 
 #[test]
 fn runs_cancelled_at_any_moment_of_their_start_leave_no_process() {
-    let launcher = Launcher::new();
+    let launcher = Launcher::default();
     Job::new(&["sleep", "0"], true).run_on(&launcher);
     let job = Job::new(&["sleep", "100"], true).confined();
     for micros in (0..2_000).step_by(20) {

@@ -13,13 +13,13 @@ fn cancelling_kills_the_whole_group() {
     for forkable in BOTH_WAYS {
         let (job, cancel) = (Job::shell(FAMILY, forkable), Cancel::new().unwrap());
         std::thread::scope(|scope| {
-            let run = scope.spawn(|| job.try_run(&Launcher::new(), &cancel).unwrap());
+            let run = scope.spawn(|| job.try_run(&Launcher::default(), &cancel).unwrap());
             let pids = job.pids_in("pids");
             cancel.cancel();
             assert_eq!(run.join().unwrap().end, End::Cancelled);
             await_death(&pids);
         });
-        assert_eq!(job.try_run(&Launcher::new(), &cancel).unwrap().end, End::Cancelled);
+        assert_eq!(job.try_run(&Launcher::default(), &cancel).unwrap().end, End::Cancelled);
         assert_eq!(job.pids_in("pids").len(), 2, "it ran once");
     }
 }
@@ -29,7 +29,7 @@ fn a_hanging_run_times_out() {
     for forkable in BOTH_WAYS {
         let mut job = Job::shell(FAMILY, forkable);
         job.limits.time = Duration::from_millis(200);
-        assert_eq!(job.run_on(&Launcher::new()).end, End::TimedOut);
+        assert_eq!(job.run_on(&Launcher::default()).end, End::TimedOut);
     }
 }
 
@@ -75,7 +75,7 @@ fn unread_input_is_no_error() {
 fn only_idle_runs_are_in_the_idle_classes_and_a_niced_session() {
     let await_nice = "while grep -qs 'nice 0' /proc/self/autogroup; do sleep 0.02; done";
     for forkable in BOTH_WAYS {
-        let launcher = Launcher::new();
+        let launcher = Launcher::default();
         let idle = Job::shell(&format!("{await_nice}; chrt -p $$; ionice"), forkable);
         let seen = text(&Job { idle_priority: true, ..idle }.run_on(&launcher).stdout);
         assert!(seen.contains("SCHED_IDLE") && seen.ends_with("idle\n"), "{seen}");

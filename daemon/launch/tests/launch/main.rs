@@ -8,4 +8,3 @@ mod fidelity;
 mod job;
 mod lifetime;
 mod limits;
-mod program;

@@ -9,7 +9,7 @@ use std::path::Path;
 use bazel_remote_apis::google::protobuf;
 
 use super::Job;
-use super::tool::Bundle;
+use super::bundle::Bundle;
 use super::tree::{Folder, is_plain_name};
 use crate::client::Blob;
 use crate::{Digest, api};

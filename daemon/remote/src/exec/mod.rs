@@ -1,8 +1,8 @@
 //! Runs a tool on an Execution service.
 
 mod action;
+mod bundle;
 mod operation;
-mod tool;
 mod tree;
 
 use std::collections::HashMap;
@@ -13,15 +13,15 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
+use mirctl_probe::Program;
 use parking_lot::Mutex;
 use prost::Message;
 use tokio::sync::OnceCell;
 use tokio::time::timeout;
 use tonic::Status;
 
+use self::bundle::Bundle;
 use self::operation::End;
-use self::tool::Bundle;
-pub use self::tool::Tool;
 use crate::client::Connection;
 use crate::{Digest, Endpoint, Error, api, blocking};
 
@@ -37,7 +37,7 @@ const DOWNLOADS_AT_ONCE: usize = 16;
 #[derive(Clone, Debug)]
 pub struct Job {
     /// What to run.
-    pub tool: Arc<Tool>,
+    pub tool: Arc<Program>,
     /// The arguments, starting with the bare name that the tool should see as its own.
     pub argv: Vec<String>,
     /// The environment.
@@ -71,7 +71,7 @@ pub struct RemoteExecutor {
     connection: Connection,
     platform: api::Platform,
     shell: OnceCell<Bundle>,
-    tools: Mutex<HashMap<[u8; 32], Arc<OnceCell<Bundle>>>>,
+    tools: Mutex<HashMap<Arc<Program>, Arc<OnceCell<Bundle>>>>,
     was_busy: AtomicBool,
 }
 
@@ -139,11 +139,12 @@ impl RemoteExecutor {
         let shell = self.shell.get_or_try_init(|| async {
             let greeting = timeout(GREETING_LIMIT, self.connection.upload_missing(vec![])).await;
             greeting.map_err(|_| Status::deadline_exceeded("it is too slow"))??;
-            self.ship(blocking(|| Ok(Tool::inspect("/bin/sh".as_ref())?)).await?).await
+            self.ship(blocking(|| Ok(Program::inspect("/bin/sh".as_ref(), None)?)).await?.into())
+                .await
         });
         let shell = shell.await?.clone();
-        let cell = self.tools.lock().entry(job.tool.identity).or_default().clone();
-        let tool = cell.get_or_try_init(|| self.ship(Tool::clone(&job.tool))).await?.clone();
+        let cell = self.tools.lock().entry(job.tool.clone()).or_default().clone();
+        let tool = cell.get_or_try_init(|| self.ship(job.tool.clone())).await?.clone();
 
         let (owned_job, platform) = (job.clone(), self.platform.clone());
         let build = move || Ok(action::build(&owned_job, &shell, &tool, platform));
@@ -160,8 +161,8 @@ impl RemoteExecutor {
         }
     }
 
-    async fn ship(&self, tool: Tool) -> Result<Bundle, Status> {
-        let (bundle, blobs) = blocking(move || Ok(tool.bundle()?)).await?;
+    async fn ship(&self, tool: Arc<Program>) -> Result<Bundle, Status> {
+        let (bundle, blobs) = blocking(move || Ok(Bundle::of(&tool)?)).await?;
         self.connection.upload_missing(blobs).await?;
         Ok(bundle)
     }

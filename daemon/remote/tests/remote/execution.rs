@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use mirctl_remote::{Job, JobOutput, RemoteExecutor, Tool};
+use mirctl_probe::Program;
+use mirctl_remote::{Job, JobOutput, RemoteExecutor};
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use crate::worker::Manner;
@@ -17,7 +18,7 @@ async fn start(manner: Manner) -> (TestServer, RemoteExecutor, UnboundedReceiver
 
 fn job(argv: &[&str]) -> Job {
     Job {
-        tool: Arc::new(Tool::inspect("/bin/sh".as_ref()).unwrap()),
+        tool: Arc::new(Program::inspect("/bin/sh".as_ref(), None).unwrap()),
         argv: argv.iter().map(|word| word.to_string()).collect(),
         env: vec![("GREETING".into(), "a $b".into())],
         stdin: "from stdin\n".into(),
@@ -53,7 +54,7 @@ async fn the_tool_sees_its_bare_name_and_goes_up_once() {
         assert_eq!(output.unwrap().stdout, "my tool\n");
     }
     let calls = std::iter::from_fn(|| calls.try_recv().ok());
-    let files = 1 + job.tool.loader.iter().len() + job.tool.libraries.len();
+    let files = job.tool.files().count();
     assert_eq!(calls.filter(|path| path.ends_with("/Write")).count(), files);
 }
 

@@ -10,7 +10,7 @@ use landlock::{
     Ruleset, RulesetAttr, RulesetCreated, RulesetCreatedAttr, RulesetError, Scope,
 };
 
-use crate::Program;
+use mirctl_probe::Program;
 
 const NULL_DEVICE: &str = "/dev/null";
 
@@ -56,7 +56,7 @@ fn existing(paths: impl IntoIterator<Item: AsRef<Path>>) -> Vec<PathBuf> {
 
 impl Rules {
     pub fn new(folder: &Path, readable: &[PathBuf], program: Option<&Program>) -> io::Result<Self> {
-        let code = program.into_iter().flat_map(|it| it.libraries.iter().chain([&it.executable]));
+        let code = program.into_iter().flat_map(Program::files);
         Ok(Self {
             folder: folder.canonicalize()?,
             readable: existing(readable),

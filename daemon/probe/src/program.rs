@@ -1,0 +1,147 @@
+//! The files that a program is made of.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use bstr::ByteSlice;
+
+use crate::Stamp;
+
+/// The variable that adds to the loader's search for libraries.
+pub const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
+
+type Stamps = Vec<(PathBuf, Option<Stamp>)>;
+
+/// An executable and what it loads, as they were at one moment.
+#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+pub struct Program {
+    pub executable: PathBuf,
+    /// A script may run anything, so its files say too little.
+    pub is_script: bool,
+    /// `None` for a script or a static program.
+    pub loader: Option<PathBuf>,
+    /// By the name they are asked for.
+    pub libraries: Vec<(String, PathBuf)>,
+    files: Stamps,
+    /// Places where a new library could come to hide one of `libraries`.
+    search_places: Stamps,
+}
+
+impl Program {
+    /// Runs the loader that the program names, but none of its own code.
+    pub fn inspect(executable: &Path, library_path: Option<&str>) -> io::Result<Program> {
+        Program::of(executable, library_path, None)
+    }
+
+    /// Inspects a library that this program loads as it runs.
+    pub fn inspect_plugin(&self, plugin: &Path, library_path: Option<&str>) -> io::Result<Program> {
+        Program::of(plugin, library_path, Some(self))
+    }
+
+    fn of(path: &Path, library_path: Option<&str>, host: Option<&Program>) -> io::Result<Program> {
+        let mut files = vec![stamped(path.to_owned())];
+        let real = path.canonicalize()?;
+        let places =
+            [real.with_file_name(""), real.with_file_name("../lib"), "/etc/ld.so.cache".into()];
+        let named = library_path.into_iter().flat_map(std::env::split_paths);
+        let search_places = places.into_iter().chain(named).map(stamped).collect();
+
+        let (file, mut magic) = (File::open(&real)?, Vec::new());
+        (&file).take(4).read_to_end(&mut magic)?;
+        let is_script = magic != elf::abi::ELFMAGIC;
+        let loader = match host {
+            _ if is_script => None,
+            Some(host) => host.loader.clone(),
+            None => loader_of(&file)?,
+        };
+        let libraries = match &loader {
+            Some(loader) => list_libraries(loader, &real, library_path, host.is_some())?,
+            None => Vec::new(),
+        };
+        files.extend(libraries.iter().map(|(_, path)| path).chain(&loader).cloned().map(stamped));
+        let executable = path.to_owned();
+        Ok(Program { executable, is_script, loader, libraries, files, search_places })
+    }
+
+    /// The executable, the libraries and the loader.
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
+        self.files.iter().map(|(path, _)| path.as_path())
+    }
+
+    /// Whether none of its files has been touched since it was inspected.
+    pub fn is_current(&self) -> bool {
+        are_current(&self.files)
+    }
+
+    /// Whether the loader would still choose these libraries.
+    pub fn is_search_unchanged(&self) -> bool {
+        are_current(&self.search_places)
+    }
+
+    pub fn has_same_files(&self, other: &Program) -> bool {
+        self.files == other.files
+    }
+}
+
+fn stamped(path: PathBuf) -> (PathBuf, Option<Stamp>) {
+    let stamp = Stamp::of(&path);
+    (path, stamp)
+}
+
+fn are_current(stamps: &Stamps) -> bool {
+    stamps.iter().all(|(path, stamp)| Stamp::of(path) == *stamp)
+}
+
+fn loader_of(program: &File) -> io::Result<Option<PathBuf>> {
+    let elf = elf::ElfStream::<elf::endian::AnyEndian, _>::open_stream(program).map_err(|_| {
+        io::Error::other("it is cut short or damaged; wait for the linker, or build it again")
+    })?;
+    let Some(segment) = elf.segments().iter().find(|segment| segment.p_type == elf::abi::PT_INTERP)
+    else {
+        return Ok(None);
+    };
+    let mut name = vec![0; segment.p_filesz.min(4096) as usize];
+    program.read_exact_at(&mut name, segment.p_offset)?;
+    Ok(Some(OsStr::from_bytes(name.trim_end_with(|c| c == '\0')).into()))
+}
+
+/// Asks the loader itself, which alone knows its search rules.
+fn list_libraries(
+    loader: &Path,
+    object: &Path,
+    library_path: Option<&str>,
+    is_plugin: bool,
+) -> io::Result<Vec<(String, PathBuf)>> {
+    let listing = Command::new(loader)
+        .arg(object)
+        .env_clear()
+        .env("LD_TRACE_LOADED_OBJECTS", "1")
+        .envs(library_path.map(|value| (LIBRARY_PATH, value)))
+        .stdin(Stdio::null())
+        .output()?;
+    if !listing.status.success() {
+        let said = listing.stderr.trim().as_bstr();
+        return Err(io::Error::other(format!("its libraries do not load: {said}")));
+    }
+    let mut libraries = Vec::new();
+    for line in listing.stdout.lines().map(<[u8]>::trim_ascii) {
+        // A plug-in finds libLLVM already loaded, wherever that is.
+        if !is_plugin && let Some(name) = line.strip_suffix(b" => not found") {
+            let name = name.as_bstr();
+            let message = format!("its library {name} is missing; build it, or set {LIBRARY_PATH}");
+            return Err(io::Error::other(message));
+        }
+        let Some((line, _address)) = line.rsplit_once_str(" (0x") else { continue };
+        let (name, path) = line.split_once_str(" => ").unwrap_or((line, line));
+        let path = Path::new(OsStr::from_bytes(path));
+        if path.is_absolute() && path != loader {
+            libraries.push((name.to_str_lossy().into_owned(), path.to_owned()));
+        }
+    }
+    Ok(libraries)
+}
