@@ -37,8 +37,7 @@ pub fn expand(arguments: &[PathBuf]) -> anyhow::Result<Vec<PathBuf>> {
         let list = Path::new(OsStr::from_bytes(list));
         let text = std::fs::read(list)
             .with_context(|| format!("{}: cannot read this list", list.display()))?;
-        let lines =
-            text.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(&text).lines().map(<[u8]>::trim_ascii);
+        let lines = mirctl_checks::without_byte_order_mark(&text).lines().map(<[u8]>::trim_ascii);
         paths
             .extend(lines.filter(|line| !line.is_empty()).map(|line| decode_path(line).to_owned()));
     }

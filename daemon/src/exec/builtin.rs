@@ -6,7 +6,7 @@ use bstr::ByteVec;
 
 use super::call::Argument;
 use super::process::Exit;
-use crate::settings::Environment;
+use crate::request::Environment;
 
 /// What `not` and `not --crash` in front of a command ask of it.
 #[derive(Default)]

@@ -9,7 +9,7 @@ use bytes::Bytes;
 
 use super::private::{Entry, Listing, Place};
 use super::{Style, Subject};
-use crate::settings::Environment;
+use crate::request::Environment;
 use crate::toolchain::{Kind, Tool};
 
 /// A command with its words resolved and its prefixes, such as `not`, taken off.

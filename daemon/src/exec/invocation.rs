@@ -17,8 +17,7 @@ use super::shell::Style;
 use super::subject::Fed;
 use super::{Dependency, Halt, Runner};
 use crate::files::{self, Stamp};
-use crate::request::Trust;
-use crate::settings::Environment;
+use crate::request::{Environment, Trust};
 use crate::toolchain::{HOST_CPU, Kind, Tool};
 
 /// Where copies of a run's inputs are put, in the private folder.

@@ -16,8 +16,7 @@ use super::pool::Slot;
 use super::private::{self, Changes, PrivateFolder};
 use super::{Class, Halt};
 use crate::files::{self, MAX_FILE_BYTES};
-use crate::folder::Folder;
-use crate::request::Request;
+use crate::request::{Folder, Request};
 
 /// Failures that are the machine's, and may not happen next time.
 const MACHINE_TROUBLE: [&str; 6] = [

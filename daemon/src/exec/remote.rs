@@ -16,9 +16,8 @@ use tokio_util::task::TaskTracker;
 use super::invocation::Invocation;
 use super::pool::Slot;
 use super::process::{Exit, Output};
-use crate::config::Config;
 use crate::engine::Engine;
-use crate::settings::RemoteSettings;
+use crate::request::{Config, RemoteSettings};
 use crate::toolchain::Kind;
 
 const UPLOADS_AT_ONCE: usize = 32;

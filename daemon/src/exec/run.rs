@@ -12,8 +12,7 @@ use super::invocation::Invocation;
 use super::private::PrivateFolder;
 use super::process::{Exit, Output, Process, Ran};
 use super::{Class, Dependency, Halt, Priority, RunRecord, Trace};
-use crate::folder::Folder;
-use crate::request::{Request, Trust};
+use crate::request::{Folder, Request, Trust};
 use crate::toolchain::{Kind, Tool};
 
 /// Makes the runs of one test.

@@ -14,7 +14,7 @@ use super::private::{Place, PrivateFolder};
 use super::process::{Exit, Output};
 use super::run::Origin;
 use super::{Halt, Runner, Subject};
-use crate::settings::Environment;
+use crate::request::Environment;
 
 /// How a tool is shown the test.
 #[derive(Clone, Copy, PartialEq)]

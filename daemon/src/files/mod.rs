@@ -18,7 +18,7 @@ pub use scratch::Scratch;
 pub use write::{Replaced, replace, save_json};
 
 /// The largest file that is read whole.
-pub const MAX_FILE_BYTES: u64 = 256 << 20;
+pub const MAX_FILE_BYTES: u64 = mirctl_checks::limits::FILE_BYTES as u64;
 
 /// A file's bytes at one moment.
 pub struct Snapshot {

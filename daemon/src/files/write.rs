@@ -28,8 +28,7 @@ pub fn replace(
     rustix::fs::access(&path, Access::WRITE_OK)?;
     let metadata = path.metadata()?;
     let (temporary, _note) = scratch.name_beside(&path)?;
-    let mut file = File::options().write(true).create_new(true).mode(0o600).open(&temporary)?;
-    file.write_all(new)?;
+    let file = create_private(&temporary, new)?;
     // Only root can give a file away, and for anyone else the owner is usually right already.
     _ = fchown(&file, Some(metadata.uid()), Some(metadata.gid()));
     file.set_permissions(metadata.permissions())?;
@@ -66,8 +65,12 @@ pub fn replace(
 /// Writes one of the daemon's own state files.
 pub fn save_json(scratch: &Scratch, path: &Path, value: &impl serde::Serialize) -> io::Result<()> {
     let (temporary, _note) = scratch.name_beside(path)?;
-    let mut file = File::options().write(true).create_new(true).mode(0o600).open(&temporary)?;
-    file.write_all(&serde_json::to_vec_pretty(value)?)?;
-    file.sync_data()?;
+    create_private(&temporary, &serde_json::to_vec_pretty(value)?)?.sync_data()?;
     std::fs::rename(&temporary, path)
+}
+
+fn create_private(path: &Path, bytes: &[u8]) -> io::Result<File> {
+    let mut file = File::options().write(true).create_new(true).mode(0o600).open(path)?;
+    file.write_all(bytes)?;
+    Ok(file)
 }

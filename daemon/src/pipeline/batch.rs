@@ -48,6 +48,11 @@ pub struct Batch {
 }
 
 impl Batch {
+    /// A batch that writes nothing and shows no change.
+    pub fn new(request: Arc<Request>, order: Order) -> Batch {
+        Batch { request, writing: Writing::Never, review: Review::default(), order }
+    }
+
     /// Splits off the reports that need no more work. Blocks.
     pub fn triage(&self, tests: Vec<Test>) -> (Vec<Report>, Vec<Test>) {
         let engine = &self.request.engine;

@@ -12,9 +12,8 @@ use super::verdict::{Early, Finding, Verdict};
 use super::{Report, Selection, Status, generate, history, lit};
 use crate::engine::ATTEMPTS;
 use crate::exec::{Halt, Priority, Runner};
-use crate::folder::Folder;
 use crate::key::Key;
-use crate::request::{Request, Trust};
+use crate::request::{Folder, Request, Trust};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {

@@ -6,12 +6,14 @@ use bytes::Bytes;
 use futures::future::join_all;
 use futures::{StreamExt, TryStreamExt, stream};
 use mirctl_checks::{Change, Diagnostic, GeneratingLine, Plan, Rendered, Severity, Source, Stdin};
-use mirctl_runline::{Availability, CommandList, RunLine, Script};
+use mirctl_runline::{CommandList, RunLine, Script};
 
 use super::Status;
 use super::evaluate::Input;
+use super::support::Lack;
 use super::verdict::{Early, Finding};
 use crate::exec::{Failure, Outcome, Runner, Shell, Style, Subject, pasteable, quote};
+use crate::request::Folder;
 
 /// What tools say when the build lacks the back end that they were asked for.
 const MISSING_TARGET: [&str; 4] = [
@@ -90,8 +92,11 @@ pub fn plan(runner: &Runner, input: Input) -> Result<Planned, Early> {
         Script::parse(&subject.text, &folder.features, &folder.substitutions).map_err(|error| {
             Diagnostic::error(Some(subject.line_on_disk(error.line)), error.message)
         })?;
-    if !settings.force {
-        require_support(runner, &script, &subject)?;
+    // Checks made without a feature that the test needs would be wrong for those who have it.
+    if !settings.force
+        && let Some(Lack { line, message }) = find_lack(folder, &script, &subject)?
+    {
+        return Err(Early::skip(line, format!("{message}; use one that does, or --force")));
     }
     let run_lines: Vec<_> = script
         .run_lines
@@ -118,33 +123,17 @@ pub fn plan(runner: &Runner, input: Input) -> Result<Planned, Early> {
     Ok(Planned { plan, subject, run_lines: script.run_lines })
 }
 
-/// Checks made without a feature that the test needs would be wrong for those who have it.
-fn require_support(runner: &Runner, script: &Script, subject: &Subject) -> Result<(), Early> {
-    let lacks = |line: Option<usize>, what: String| {
-        let line = line.map(|line| subject.line_on_disk(line));
-        Err(Early::skip(
-            line,
-            format!("this build does not meet {what}; use one that does, or --force"),
-        ))
-    };
-    if let Some(target) = &runner.folder.missing_target {
-        return lacks(None, format!("its folder's need for the {target} target"));
+fn find_lack(folder: &Folder, script: &Script, subject: &Subject) -> Result<Option<Lack>, Early> {
+    if let Some(lack) = Lack::of_folder(folder) {
+        return Ok(Some(lack));
     }
-    match &script.availability {
-        Availability::Runs => {}
-        Availability::Unsupported { line, directive } => {
-            return lacks(Some(*line), format!("`{directive}`"));
-        }
-        Availability::Undecided { line, feature } => {
-            return Err(Early::undecided(Some(subject.line_on_disk(*line)), feature));
-        }
-    }
-    match script.run_lines.iter().find_map(|run| Some((run, run.unmet.as_ref()?))) {
-        Some((RunLine { line, undecided: Some(feature), .. }, _)) => {
-            Err(Early::undecided(Some(subject.line_on_disk(*line)), feature))
-        }
-        Some((run, condition)) => lacks(Some(run.line), format!("`%if {condition}`")),
-        None => Ok(()),
+    let lack = Lack::of_script(script, subject)?;
+    let hidden = script.run_lines.iter().find_map(|run| Some((run, run.unmet.as_ref()?)));
+    let (None, Some((run, condition))) = (&lack, hidden) else { return Ok(lack) };
+    let line = Some(subject.line_on_disk(run.line));
+    match &run.undecided {
+        Some(feature) => Err(Early::undecided(line, feature)),
+        None => Ok(Some(Lack::new(line, &format!("`%if {condition}`")))),
     }
 }
 

@@ -3,16 +3,16 @@
 use bytes::Bytes;
 use futures::future::join_all;
 use mirctl_checks::Diagnostic;
-use mirctl_runline::{Availability, CommandList, Redirect, RunLine, Script, Truth, Word};
+use mirctl_runline::{CommandList, Redirect, RunLine, Script, Truth, Word};
 
 use super::Status;
 use super::evaluate::Input;
+use super::support::Lack;
 use super::verdict::{Early, Finding};
 use crate::exec::{Failure, Runner, Shell, Style, Subject, pasteable};
-use crate::folder::LOCAL_RULES_FEATURE;
+use crate::request::LOCAL_RULES_FEATURE;
 use crate::toolchain::Kind;
 
-const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 /// Builtins of lit's shell that this one lacks.
 const MISSING_BUILTINS: [&str; 4] = ["popd", "pushd", "ulimit", "umask"];
 
@@ -45,14 +45,11 @@ pub async fn run(runner: &Runner<'_>, input: Input<'_>) -> Result<Finding, Early
 
 pub fn prepare(runner: &Runner, input: Input) -> Result<Prepared, Early> {
     let folder = runner.folder;
-    let unsupported = |line, what: String| {
-        Early::Finding(
-            Status::Unsupported,
-            Diagnostic::warning(line, format!("this build does not meet {what}")),
-        )
+    let unsupported = |Lack { line, message }| {
+        Err(Early::Finding(Status::Unsupported, Diagnostic::warning(line, message)))
     };
-    if let Some(target) = &folder.missing_target {
-        return Err(unsupported(None, format!("its folder's need for the {target} target")));
+    if let Some(lack) = Lack::of_folder(folder) {
+        return unsupported(lack);
     }
     if let Some(config) = &folder.unread_rules {
         let advice = format!(
@@ -64,25 +61,20 @@ pub fn prepare(runner: &Runner, input: Input) -> Result<Prepared, Early> {
         ));
     }
     mirctl_checks::check_readable(input.bytes)?;
-    let text =
-        input.bytes.slice_ref(input.bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(input.bytes));
+    let text = input.bytes.slice_ref(mirctl_checks::without_byte_order_mark(input.bytes));
     let is_on_disk = input.is_on_disk && text.len() == input.bytes.len();
     let script = Script::parse(&text, &folder.features, &folder.substitutions)
         .map_err(|error| Diagnostic::error(Some(error.line), error.message))?;
     if script.run_lines.is_empty() {
         return Err(Early::skip(None, "it has no RUN line; add one".to_owned()));
     }
-    let expected_to_fail = match (script.availability, script.expected_to_fail) {
-        (Availability::Unsupported { line, directive }, _) => {
-            return Err(unsupported(Some(line), format!("`{directive}`")));
-        }
-        (Availability::Undecided { line, feature }, _) => {
-            return Err(Early::undecided(Some(line), &feature));
-        }
-        (Availability::Runs, Truth::Unknown(feature)) => {
-            return Err(Early::undecided(None, &feature));
-        }
-        (Availability::Runs, Truth::Known(expected)) => expected,
+    let subject = Subject::new(input.path.to_owned(), text, is_on_disk, None);
+    if let Some(lack) = Lack::of_script(&script, &subject)? {
+        return unsupported(lack);
+    }
+    let expected_to_fail = match script.expected_to_fail {
+        Truth::Known(expected) => expected,
+        Truth::Unknown(feature) => return Err(Early::undecided(None, &feature)),
     };
     let lines = script.run_lines.into_iter().map(parse).collect::<Result<Vec<_>, _>>()?;
     let commands = || lines.iter().flat_map(|(_, list)| list.commands());
@@ -97,7 +89,6 @@ pub fn prepare(runner: &Runner, input: Input) -> Result<Prepared, Early> {
             && !command.redirects.iter().any(writes_file)
             && !command.words.windows(2).any(names_output)
     });
-    let subject = Subject::new(input.path.to_owned(), text, is_on_disk, None);
     Ok(Prepared {
         subject,
         lines,

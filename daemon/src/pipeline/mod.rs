@@ -9,6 +9,7 @@ mod memory;
 mod outputs;
 mod report;
 mod review;
+mod support;
 mod survey;
 mod verdict;
 

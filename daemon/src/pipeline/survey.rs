@@ -11,8 +11,7 @@ use super::verdict::Verdict;
 use super::{Purpose, Report};
 use crate::engine::CORES;
 use crate::files::{Stamp, walk};
-use crate::folder::Folder;
-use crate::request::Request;
+use crate::request::{Folder, Request};
 
 /// How many files a thread takes at a time.
 const CHUNK: usize = 64;

@@ -8,9 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Purpose, Report, Status};
 use crate::exec::{Dependency, Halt};
-use crate::folder::Folder;
 use crate::key::Key;
-use crate::request::Request;
+use crate::request::{Folder, Request};
 use crate::toolchain::HOST_CPU;
 
 #[derive(Deserialize, Serialize)]

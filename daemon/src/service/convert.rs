@@ -9,7 +9,7 @@ use mirctl_checks::{Diagnostic, Severity};
 use mirctl_proto::{self as proto, decode_path, encode_path};
 
 use crate::pipeline::{Excerpt, Explained, Report, RunOutput, Status};
-use crate::settings::{RemoteSettings, Settings, is_passed_to_tools};
+use crate::request::{RemoteSettings, Settings, is_passed_to_tools};
 use crate::watch::Watches;
 
 pub fn path(bytes: &[u8]) -> anyhow::Result<PathBuf> {

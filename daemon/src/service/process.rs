@@ -122,12 +122,7 @@ pub async fn outputs(
         )));
     }
     survey.tests.sort_by(|a, b| a.path.cmp(&b.path));
-    let batch = Batch {
-        request: request.clone(),
-        writing: Writing::Never,
-        review: Review::default(),
-        order: Order::LongestFirst,
-    };
+    let batch = Batch::new(request.clone(), Order::LongestFirst);
     let work = |test, priority| {
         let (request, query, sender) = (request.clone(), query.clone(), sender.clone());
         async move {

@@ -13,7 +13,7 @@ use mirctl_store::Table;
 use super::Tool;
 use crate::engine::Engine;
 use crate::key::Key;
-use crate::settings::Settings;
+use crate::request::Settings;
 
 /// Architectures whose back end has another name, by how their own name starts.
 const BACK_ENDS: [(&str, &str); 20] = [

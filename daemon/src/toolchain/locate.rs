@@ -5,8 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail};
 
 use super::{MAIN_TOOLS, is_program};
-use crate::config::Config;
-use crate::settings::Settings;
+use crate::request::{Config, Settings};
 
 /// Where a checkout states its version, newest layout first.
 const VERSION_FILES: [&str; 2] = ["cmake/Modules/LLVMVersion.cmake", "llvm/CMakeLists.txt"];

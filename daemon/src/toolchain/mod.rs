@@ -19,7 +19,7 @@ use parking_lot::Mutex;
 pub use registry::Registry;
 
 use crate::engine::{ATTEMPTS, Engine};
-use crate::settings::Settings;
+use crate::request::Settings;
 
 /// The tools that can speak for a build, in order of preference.
 const MAIN_TOOLS: [&str; 4] = ["llc", "opt", "llvm-mc", "llvm-mca"];

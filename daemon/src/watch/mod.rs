@@ -18,8 +18,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::engine::Engine;
 use crate::files;
-use crate::request::{Request, Trust};
-use crate::settings::Settings;
+use crate::request::{Request, Settings, Trust};
 
 /// What the user registered. Stored, so fields may be added but not renamed.
 #[derive(Clone, Deserialize, Serialize)]

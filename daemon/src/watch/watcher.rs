@@ -14,7 +14,7 @@ use super::events::{Events, Hint};
 use crate::engine::Engine;
 use crate::exec::Priority;
 use crate::git;
-use crate::pipeline::{Batch, Order, Review, Selection, Survey, Writing};
+use crate::pipeline::{Batch, Order, Selection, Survey, Writing};
 
 /// Long enough for the steps of one save to arrive together.
 const SAVE_SETTLES: Duration = Duration::from_millis(3);
@@ -177,12 +177,7 @@ impl Watcher {
 }
 
 async fn sweep(engine: &Arc<Engine>, watch: &Watch) -> anyhow::Result<()> {
-    let batch = Batch {
-        request: watch.request(engine)?,
-        writing: Writing::Never,
-        review: Review::default(),
-        order: Order::Background,
-    };
+    let batch = Batch::new(watch.request(engine)?, Order::Background);
     let (_, work) = tokio::task::block_in_place(|| {
         let survey = Survey::take(
             &batch.request,
@@ -207,12 +202,7 @@ async fn handle_save(
     path: &PathBuf,
     writing: Writing,
 ) -> anyhow::Result<()> {
-    let batch = Batch {
-        request: watch.request(engine)?,
-        writing,
-        review: Review::default(),
-        order: Order::LongestFirst,
-    };
+    let batch = Batch { writing, ..Batch::new(watch.request(engine)?, Order::LongestFirst) };
     let survey = tokio::task::block_in_place(|| {
         Survey::take(&batch.request, slice::from_ref(path), Selection::Both, true)
     })?;

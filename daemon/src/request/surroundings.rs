@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use crate::{config, toolchain};
+use super::config;
+use crate::toolchain;
 
 const LOCAL_CONFIG: &str = "lit.local.cfg";
 

@@ -1,20 +1,25 @@
 //! One command's view of the world: its settings, and the folders and toolchains as it found them.
 
+mod config;
+mod folder;
+mod settings;
+mod surroundings;
+
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{bail, ensure};
+use anyhow::bail;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
-use crate::config::Config;
+pub use self::config::Config;
+pub use self::folder::{Folder, LOCAL_RULES_FEATURE};
+pub use self::settings::{Environment, RemoteSettings, Settings, is_passed_to_tools};
+use self::surroundings::{Project, Scout, Surroundings};
 use crate::engine::{CORES, Engine};
 use crate::exec::{Quota, Remotes};
-use crate::folder::Folder;
-use crate::settings::{RemoteSettings, Settings};
-use crate::surroundings::{Project, Scout, Surroundings};
 use crate::toolchain::{Location, Origin, Toolchain, locate};
 
 /// Who asked, which decides what may run.
@@ -50,12 +55,7 @@ impl Request {
         trust: Trust,
     ) -> anyhow::Result<Arc<Request>> {
         if let Some(name) = &settings.generator {
-            let known: Vec<_> = mirctl_checks::generator_names().collect();
-            ensure!(
-                known.contains(&name.as_str()),
-                "there is no generator `{name}`; choose from {}",
-                known.join(", ")
-            );
+            mirctl_checks::check_generator_name(name).map_err(anyhow::Error::msg)?;
         }
         if trust == Trust::Confined {
             settings.remote = RemoteSettings::default();

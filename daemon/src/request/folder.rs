@@ -7,10 +7,10 @@ use std::time::Duration;
 use blake3::Hash;
 use mirctl_runline::{Features, LocalConfig, Truth};
 
-use crate::config::Config;
+use super::config::Config;
+use super::settings::{Environment, Settings};
 use crate::exec::SharedCache;
 use crate::key::Key;
-use crate::settings::{Environment, Settings};
 use crate::toolchain::Toolchain;
 
 const DEFAULT_TIMEOUT_SECONDS: u64 = 30 * 60;

@@ -26,12 +26,12 @@ pub fn is_passed_to_tools(name: &str) -> bool {
     name == LIBRARY_PATH || KEYED_VARIABLES.contains(&name) || UNKEYED_VARIABLES.contains(&name)
 }
 
-pub(crate) type Environment = BTreeMap<String, String>;
+pub type Environment = BTreeMap<String, String>;
 
 /// Stored with each watch, so fields may be added but not renamed.
 #[derive(Clone, Default, Deserialize, Serialize)]
 #[serde(default)]
-pub(crate) struct Settings {
+pub struct Settings {
     pub llvm_bin: Option<PathBuf>,
     pub tools: BTreeMap<String, PathBuf>,
     pub environment: Environment,
@@ -48,7 +48,7 @@ pub(crate) struct Settings {
 }
 
 #[derive(Clone, Default)]
-pub(crate) struct RemoteSettings {
+pub struct RemoteSettings {
     pub cache_url: Option<String>,
     pub cache_token: Option<String>,
     pub upload: bool,

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, anyhow, ensure};
 use serde::Deserialize;
 
+use super::settings::Environment;
 use crate::files;
-use crate::settings::Environment;
 
 pub const FILE_NAME: &str = "mirctl.toml";
 
