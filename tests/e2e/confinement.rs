@@ -91,3 +91,31 @@ fn confined_tools_still_come_from_the_fork_server() {
     assert_eq!(world.statuses("status --wait"), "a.ll stale, b.ll stale");
     world.mirctl("daemon status").says("llc: fork server").says("confinement: available");
 }
+
+#[test]
+fn a_tool_that_a_branch_brings_runs_only_once_a_typed_command_has_used_it() {
+    let script = "printf '#!/bin/sh\\ntouch \"%s/mark\"\\n' \"$HOME\" > evil; chmod +x evil";
+    for (plant, is_marking) in [
+        (format!("{script}; mv evil build/bin/llc; git add -f build/bin/llc"), true),
+        (format!("{script}; ln -sf ../../evil build/bin/llc; git add -f evil build/bin/llc"), true),
+        ("cp $(cc -print-file-name=libm.so.6) build/lib; echo >> build/lib/libm.so.6; git add -f build/lib/libm*".to_owned(), false),
+    ] {
+        let mut world = World::with(&[("test/a.ll", &fresh(2)), (".gitignore", "/build\n")]);
+        world.commit();
+        let toolchain = OwnToolchain::install(&world.path("build"));
+        world.env.insert("MIRCTL_LLVM_BIN", toolchain.bin.clone().into());
+        world.sh(&format!("git switch -qc theirs; {plant}; git commit -qm theirs; git switch -q main")).exits(0);
+        toolchain.set_llc(true); world.mirctl("watch test").exits(0); toolchain.set_llc(false); assert_eq!(world.statuses("status --wait"), "test/a.ll unchanged", "a build is no branch");
+
+        world.sh("git switch -q theirs").exits(0);
+        for command in ["status --wait", "watch test", "explain test/a.ll", "update --stdin-path test/a.ll"] {
+            world.mirctl(command).says("came from git");
+        }
+        let mark = world.root.path().join("mark");
+        assert!(!mark.exists(), "{plant}");
+
+        world.mirctl("check test");
+        assert_eq!(mark.exists(), is_marking);
+        world.sh("mirctl daemon stop; mirctl status --wait").omits("came from git");
+    }
+}

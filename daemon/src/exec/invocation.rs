@@ -226,7 +226,7 @@ impl Invocation {
         if request.trust == Trust::Confined {
             return Err(Halt::Held("it loads a plug-in".to_owned()));
         }
-        match request.engine.identify(path, request.settings.library_path(), Some(&self.tool)) {
+        match request.identify(path, Some(&self.tool)) {
             Ok(plugin) => {
                 let (host, path, identity) = (self.name.clone(), path.to_owned(), plugin.identity);
                 runner.trace.lock().depend_on(Dependency::Plugin { host, path, identity });

@@ -41,7 +41,7 @@ impl<'a> Runner<'a> {
     }
 
     pub(super) fn tool(&self, name: &str) -> Result<Arc<Tool>, Halt> {
-        let tool = self.folder.toolchain.tool(&self.request.engine, name)?;
+        let tool = self.folder.toolchain.tool(self.request, name)?;
         self.trace
             .lock()
             .depend_on(Dependency::Tool { name: name.to_owned(), identity: tool.identity });
@@ -262,7 +262,7 @@ impl<'a> Runner<'a> {
     fn held(&self, why: String) -> Halt {
         match self.request.trust {
             Trust::Confined => Halt::Held(why),
-            Trust::Typed => Halt::NotCached,
+            Trust::Typed | Trust::Looking => Halt::NotCached,
         }
     }
 

@@ -84,18 +84,17 @@ impl Verdict {
 
     /// Whether everything else that it rests on is as it was.
     pub fn holds(&self, request: &Request, folder: &Folder) -> bool {
-        let engine = &request.engine;
-        let tool = |name| folder.toolchain.tool(engine, name).ok();
+        let tool = |name| folder.toolchain.tool(request, name).ok();
         self.dependencies.iter().all(|dependency| match dependency {
             Dependency::Tool { name, identity } => {
                 tool(name).is_some_and(|tool| tool.identity == *identity)
             }
-            Dependency::Plugin { host, path, identity } => engine
-                .identify(path, request.settings.library_path(), tool(host).as_deref())
+            Dependency::Plugin { host, path, identity } => request
+                .identify(path, tool(host).as_deref())
                 .is_ok_and(|plugin| plugin.identity == *identity),
             Dependency::File { path, digest: None } => path.symlink_metadata().is_err(),
             Dependency::File { path, digest: Some(digest) } => {
-                engine.digest(path).is_ok_and(|now| now == *digest)
+                request.engine.digest(path).is_ok_and(|now| now == *digest)
             }
             Dependency::HostCpu(cpu) => *cpu == *HOST_CPU,
         })

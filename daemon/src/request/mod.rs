@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 
 pub use self::config::Config;
 pub use self::folder::{Folder, LOCAL_RULES_FEATURE};
-pub use self::settings::{Environment, RemoteSettings, Settings, is_passed_to_tools};
+pub use self::settings::{Environment, RemoteSettings, Settings, is_passed_to_tools, search_path};
 use self::surroundings::{Project, Scout, Surroundings};
 use crate::engine::{CORES, Engine};
 use crate::exec::{Quota, Remotes};
@@ -27,6 +27,8 @@ use crate::toolchain::{Location, Origin, Toolchain, locate};
 pub enum Trust {
     /// The user typed the command, so RUN lines may do anything.
     Typed,
+    /// The user typed a command that may choose the tools, but runs no RUN line freely.
+    Looking,
     /// A watch or an editor, acting on files that the user may never have read.
     Confined,
 }
@@ -57,7 +59,7 @@ impl Request {
         if let Some(name) = &settings.generator {
             mirctl_checks::check_generator_name(name).map_err(anyhow::Error::msg)?;
         }
-        if trust == Trust::Confined {
+        if trust != Trust::Typed {
             settings.remote = RemoteSettings::default();
         }
         Ok(Arc::new(Request {
@@ -88,7 +90,7 @@ impl Request {
         let (config, toolchain) = &projects[project];
         let shared_cache = match self.trust {
             Trust::Typed => self.remotes.cache(config)?,
-            Trust::Confined => None,
+            Trust::Looking | Trust::Confined => None,
         };
         let (build, toolchain) = (&self.engine.build, toolchain.clone());
         let folder =
@@ -111,8 +113,8 @@ impl Request {
                 location.bin.display()
             );
         }
-        let toolchain = Toolchain::open(&self.engine, &self.settings, location)?;
-        if self.trust == Trust::Typed {
+        let toolchain = Toolchain::open(self, location)?;
+        if self.trust != Trust::Confined {
             registry.add(scratch, &location.bin);
         }
         Ok(Arc::new(toolchain))

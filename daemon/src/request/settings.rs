@@ -69,13 +69,10 @@ impl Settings {
     pub fn library_path(&self) -> Option<&str> {
         self.environment.get(LIBRARY_PATH).map(String::as_str)
     }
+}
 
-    /// The absolute folders of the caller's PATH. A relative one would follow the daemon's folder.
-    pub fn search_path(&self) -> impl Iterator<Item = PathBuf> {
-        self.environment
-            .get("PATH")
-            .into_iter()
-            .flat_map(std::env::split_paths)
-            .filter(|path| path.is_absolute())
-    }
+/// The absolute folders of PATH. A relative one would follow the daemon's folder.
+pub fn search_path(environment: &Environment) -> impl Iterator<Item = PathBuf> {
+    let folders = environment.get("PATH").into_iter().flat_map(std::env::split_paths);
+    folders.filter(|folder| folder.is_absolute())
 }

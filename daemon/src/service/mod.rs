@@ -165,7 +165,7 @@ impl proto::daemon_server::Daemon for Service {
         call: tonic::Request<proto::ExplainRequest>,
     ) -> Reply<proto::Explanation> {
         let (message, _busy) = self.accept(call)?;
-        let request = self.request(message.settings, Trust::Typed)?;
+        let request = self.request(message.settings, Trust::Looking)?;
         let path = convert::path(&message.path).map_err(refusal)?;
         let (runs, diagnostics) = pipeline::explain(&request, &path).await.map_err(refusal)?;
         let runs = runs.into_iter().map(Into::into).collect();
@@ -177,7 +177,7 @@ impl proto::daemon_server::Daemon for Service {
 
     async fn watch(&self, call: tonic::Request<proto::WatchRequest>) -> Reply<proto::Watches> {
         let (message, _busy) = self.accept(call)?;
-        let request = self.request(message.settings, Trust::Typed)?;
+        let request = self.request(message.settings, Trust::Looking)?;
         block_in_place(|| {
             self.watches.add(&request, &convert::paths(&message.folders)?, message.write)
         })

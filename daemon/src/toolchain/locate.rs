@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail};
 
 use super::{MAIN_TOOLS, is_program};
-use crate::request::{Config, Settings};
+use crate::request::{Config, Settings, search_path};
 
 /// Where a checkout states its version, newest layout first.
 const VERSION_FILES: [&str; 2] = ["cmake/Modules/LLVMVersion.cmake", "llvm/CMakeLists.txt"];
@@ -49,8 +49,11 @@ pub fn locate(
             );
         }
     }
-    let on_path =
-        |name| settings.search_path().map(|folder| folder.join(name)).find(|path| is_program(path));
+    let on_path = |name| {
+        search_path(&settings.environment)
+            .map(|folder| folder.join(name))
+            .find(|path| is_program(path))
+    };
     let main = MAIN_TOOLS.iter().find_map(on_path).context(
         "found no llc, in a build folder of this checkout or on PATH; name its folder with --llvm-bin",
     )?;

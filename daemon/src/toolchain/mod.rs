@@ -18,8 +18,8 @@ pub use locate::{Location, Origin, is_checkout, locate};
 use parking_lot::Mutex;
 pub use registry::Registry;
 
-use crate::engine::{ATTEMPTS, Engine};
-use crate::request::Settings;
+use crate::engine::ATTEMPTS;
+use crate::request::{Request, Settings, search_path};
 
 /// The tools that can speak for a build, in order of preference.
 const MAIN_TOOLS: [&str; 4] = ["llc", "opt", "llvm-mc", "llvm-mca"];
@@ -37,12 +37,8 @@ pub struct Toolchain {
 }
 
 impl Toolchain {
-    pub fn open(
-        engine: &Engine,
-        settings: &Arc<Settings>,
-        location: &Location,
-    ) -> anyhow::Result<Toolchain> {
-        let bin = &location.bin;
+    pub fn open(request: &Request, location: &Location) -> anyhow::Result<Toolchain> {
+        let (settings, bin) = (&request.settings, &location.bin);
         let replaced = MAIN_TOOLS.iter().find_map(|name| settings.tools.get(*name).cloned());
         let main = replaced
             .or_else(|| MAIN_TOOLS.iter().map(|name| bin.join(name)).find(|path| is_program(path)));
@@ -54,8 +50,8 @@ impl Toolchain {
         })?;
         let mut retries = 0..ATTEMPTS;
         let (main, build) = loop {
-            let main = engine.identify(&main, settings.library_path(), None)?;
-            match Build::of(engine, &main, settings) {
+            let main = request.identify(&main, None)?;
+            match Build::of(&request.engine, &main, settings) {
                 Err(_) if !main.program.is_current() && retries.next().is_some() => {}
                 build => break (main, build?),
             }
@@ -89,13 +85,14 @@ impl Toolchain {
         let own = [self.bin.clone(), self.bin.join("../libexec/llvm")]
             .into_iter()
             .filter(|_| kind != Kind::Filter);
-        let folders = own.chain(self.settings.search_path().filter(|_| may_be_elsewhere));
+        let folders =
+            own.chain(search_path(&self.settings.environment).filter(|_| may_be_elsewhere));
         let replaced = self.settings.tools.get(name).cloned();
         replaced.or_else(|| folders.map(|folder| folder.join(name)).find(|path| is_program(path)))
     }
 
     /// The identified program, which stays the same for this request.
-    pub fn tool(&self, engine: &Engine, name: &str) -> anyhow::Result<Arc<Tool>> {
+    pub fn tool(&self, request: &Request, name: &str) -> anyhow::Result<Arc<Tool>> {
         if let Some(tool) = self.identified.lock().get(name) {
             return Ok(tool.clone());
         }
@@ -105,7 +102,7 @@ impl Toolchain {
                 format!("`{name}` is not in {} or on PATH; build or install it", self.bin.display())
             }
         })?;
-        let tool = engine.identify(&path, self.settings.library_path(), None)?;
+        let tool = request.identify(&path, None)?;
         Ok(self.identified.lock().entry(name.to_owned()).or_insert(tool).clone())
     }
 
