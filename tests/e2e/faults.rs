@@ -182,3 +182,11 @@ fn a_tool_that_hangs_floods_or_runs_out_of_memory_costs_one_file() {
         assert_eq!((world.read("a.ll"), world.read("b.ll")), (test, fresh(3)));
     }
 }
+
+#[test]
+fn a_new_daemon_clears_only_its_own_litter() {
+    let test = "RUN: ln -s %s ../link\n";
+    let world = World::with(&[("a.test", test)]);
+    world.sh("mirctl test; mirctl daemon stop; mirctl daemon start").exits(0);
+    assert_eq!(world.read("a.test"), test);
+}

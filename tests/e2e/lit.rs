@@ -148,3 +148,19 @@ fn editing_a_check_reruns_only_filecheck_and_a_failure_explains_itself() {
         "{report}"
     );
 }
+
+#[test]
+fn a_run_that_climbs_out_of_its_folder_is_not_cached() {
+    let world = World::with(&[
+        ("reads.test", "RUN: grep -f../kept %s\n"),
+        ("writes.test", "RUN: cp %s ../kept\ngrep\n"),
+        (
+            "stays.ll",
+            &format!("; RUN: mkdir d; cd d; llc -mtriple=x86_64-- -o=%t < %s{}", function("f", 2)),
+        ),
+    ]);
+    assert_eq!(world.statuses("test reads.test"), "reads.test fail");
+    world.mirctl("test writes.test").exits(0);
+    assert_eq!(world.statuses("test reads.test"), "reads.test pass");
+    assert_eq!([world.compiled("test stays.ll"), world.compiled("test stays.ll")], [1, 0]);
+}

@@ -56,7 +56,9 @@ impl Call<'_> {
             ))
         } else if let Some(variable) = self.environment.keys().find(changes_loading) {
             Some(format!("it sets {variable}"))
-        } else if self.cwd.inside().is_none() {
+        } else if self.cwd.inside().is_none()
+            || arguments().any(|argument| self.climbs_out(argument))
+        {
             Some("it leaves the private folder".to_owned())
         } else if private.values().any(|entry| *entry == Entry::Special) {
             Some("its private folder holds a link or a very large file".to_owned())
@@ -67,6 +69,19 @@ impl Call<'_> {
         } else {
             None
         }
+    }
+
+    /// Whether the argument holds a relative path that leads out of the private folder.
+    fn climbs_out(&self, argument: &[u8]) -> bool {
+        let after_flag = argument.get(2..).filter(|_| argument.starts_with(b"-"));
+        let parts = [argument]
+            .into_iter()
+            .chain(after_flag)
+            .flat_map(|text| text.split(|byte| b"=,".contains(byte)));
+        let mut paths = parts
+            .filter(|part| part.contains_str(".."))
+            .map(|part| Path::new(OsStr::from_bytes(part)));
+        paths.any(|path| path.is_relative() && self.cwd.join(path).inside().is_none())
     }
 }
 

@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use tempfile::{TempDir, TempPath};
 
 const MOST_SPARE_FOLDERS: usize = 64;
+const TEMPORARY_PREFIX: &str = ".mirctl-";
 
 pub struct Scratch {
     root: PathBuf,
@@ -19,7 +20,10 @@ pub struct Scratch {
 impl Scratch {
     pub fn open(root: PathBuf) -> Scratch {
         for entry in root.read_dir().into_iter().flatten().flatten() {
-            if let Ok(litter) = entry.path().read_link() {
+            // A RUN line may have left a link of its own here.
+            if let Ok(litter) = entry.path().read_link()
+                && litter.ends_with(format!("{TEMPORARY_PREFIX}{}", entry.file_name().display()))
+            {
                 _ = std::fs::remove_file(litter);
             }
         }
@@ -51,7 +55,7 @@ impl Scratch {
     pub fn name_beside(&self, path: &Path) -> io::Result<(TempPath, TempPath)> {
         let unique =
             format!("{}-{}", std::process::id(), self.next.fetch_add(1, Ordering::Relaxed));
-        let temporary = path.with_file_name(format!(".mirctl-{unique}"));
+        let temporary = path.with_file_name(format!("{TEMPORARY_PREFIX}{unique}"));
         let note = self.root.join(unique);
         std::fs::create_dir_all(&self.root)?;
         std::os::unix::fs::symlink(&temporary, &note)?;
