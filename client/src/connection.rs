@@ -1,6 +1,7 @@
 //! Finds the daemon, and starts or replaces it when need be.
 
 use std::fs::File;
+use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
@@ -9,7 +10,9 @@ use anyhow::{Context, bail, ensure};
 use hyper_util::rt::TokioIo;
 use mirctl_daemon::Home;
 use mirctl_proto::daemon_client::DaemonClient;
-use mirctl_proto::{BUILD_HEADER, BufferReply, BufferRequest, Empty, MAX_MESSAGE_BYTES};
+use mirctl_proto::{
+    BUILD_HEADER, BufferReply, BufferRequest, Empty, MAX_MESSAGE_BYTES, decode_path, encode_path,
+};
 use tokio::net::UnixStream;
 use tonic::transport::{Channel, Endpoint};
 use tonic::{Code, Request, Status};
@@ -40,10 +43,19 @@ fn linker_build_id(program: &File) -> Option<String> {
     })
 }
 
+/// Where this program was, if an upgrade has since replaced it.
+fn replaced_program() -> Option<PathBuf> {
+    let own = std::env::current_exe().ok().filter(|own| !own.exists())?;
+    Some(decode_path(encode_path(&own).strip_suffix(b" (deleted)")?).to_owned())
+}
+
 /// Wraps a message with this build's name, so that a daemon of another build turns it down.
+/// An editor's server may outlive an upgrade, and must then leave the newer daemon be.
 pub fn request<T>(message: T) -> Request<T> {
     let mut request = Request::new(message);
-    if let Ok(build) = BUILD.parse() {
+    if let Ok(build) = BUILD.parse()
+        && replaced_program().is_none()
+    {
         request.metadata_mut().insert(BUILD_HEADER, build);
     }
     request
@@ -156,7 +168,7 @@ async fn start(home: &Home) -> anyhow::Result<Client> {
 
 fn spawn(home: &Home) -> anyhow::Result<Child> {
     let log = File::options().create(true).append(true).open(home.log())?;
-    let mut command = Command::new(std::env::current_exe()?);
+    let mut command = Command::new(replaced_program().map_or_else(std::env::current_exe, Ok)?);
     command
         .args(["daemon", "run", "--detached"])
         .stdin(Stdio::null())

@@ -15,12 +15,15 @@ struct Editor {
     uri: String,
     lines: Vec<String>,
     version: i32,
-    _world: World,
+    world: World,
 }
 
 impl Editor {
     fn open(text: &str) -> Editor {
-        let world = World::new();
+        Editor::open_in(World::new(), text)
+    }
+
+    fn open_in(world: World, text: &str) -> Editor {
         let mut server = world.spawn("lsp");
         let (mut output, (forward, replies)) =
             (BufReader::new(server.stdout.take().unwrap()), channel());
@@ -30,8 +33,7 @@ impl Editor {
             }
         });
         let uri = format!("file://{}", world.path("a.ll").display()).replace(' ', "%20");
-        let mut editor =
-            Editor { server, replies, uri, lines: lines(text), version: 1, _world: world };
+        let mut editor = Editor { server, replies, uri, lines: lines(text), version: 1, world };
         editor.ask("initialize", json!({ "capabilities": {} }));
         editor.tell("initialized", json!({}));
         let document =
@@ -155,4 +157,23 @@ fn a_late_result_is_applied_afterwards_and_only_to_the_text_that_was_saved() {
     let change = &late["params"]["edit"]["documentChanges"][0];
     assert_eq!(change["textDocument"]["version"], 2);
     assert!(editor.with_edits(&change["edits"]).contains("; CHECK-LABEL: last:"));
+}
+
+#[test]
+fn a_server_that_outlives_an_upgrade_uses_the_new_daemon() {
+    let mut world = World::new();
+    world.sh("mkdir ../bin; objcopy -R .note.gnu.build-id \"$(command -v mirctl)\" ../bin/mirctl; cp \"$(command -v mirctl)\" ../next").exits(0);
+    world.env.insert("PATH", format!("{}/bin:/usr/bin:/bin", world.root.path().display()).into());
+    let mut editor = Editor::open_in(world, &stale(2));
+    editor.diagnostics();
+    editor.world.sh("mv ../next ../bin/mirctl; mirctl daemon start").exits(0);
+    let formatted = |editor: &mut Editor| {
+        let edits = editor.ask("textDocument/formatting", json!({}));
+        editor.with_edits(&edits)
+    };
+    let daemon = editor.world.daemon_pid();
+    assert_eq!(formatted(&mut editor), fresh(2));
+    assert_eq!(editor.world.daemon_pid(), daemon);
+    editor.world.mirctl("daemon stop").exits(0);
+    assert_eq!(formatted(&mut editor), fresh(2));
 }
