@@ -171,6 +171,7 @@ fn a_remote_that_is_down_costs_one_warning() {
     let (_, url) = listen();
     survives(&checkout(&url), "--remote-upload", "went on without the remote cache");
     survives(&checkout(""), &format!("--remote-exec {url}"), "went on without remote execution");
+    checkout(&url).mirctl("grep leal").exits(0).says("went on without the remote cache");
 }
 
 #[test]

@@ -124,7 +124,8 @@ async fn fetch(
         let (mut stream, mut outputs) =
             (client.outputs(request(message.clone())).await?.into_inner(), Vec::new());
         while let Some(output) = stream.message().await? {
-            outputs.push(output);
+            report::warn(&output.warnings);
+            outputs.extend(output.warnings.is_empty().then_some(output));
         }
         Ok(outputs)
     })

@@ -53,6 +53,13 @@ pub fn ignoring_closed_pipe(result: io::Result<()>) -> io::Result<()> {
     )
 }
 
+/// Prints what is wrong with a request as a whole.
+pub fn warn(warnings: &[String]) {
+    for warning in warnings {
+        _ = writeln!(stderr(), "mirctl: warning: {}", printable(warning));
+    }
+}
+
 /// `path:line: label: message`.
 pub fn located(path: &[u8], diagnostic: &Diagnostic, label: &str, namer: &Namer) -> String {
     let line = diagnostic.line.map(|line| format!(":{line}")).unwrap_or_default();
@@ -162,9 +169,7 @@ impl Reporter {
             Format::Github => reports.iter().map(github::annotations).collect(),
         };
         _ = stdout().write_all(rows.as_bytes());
-        for warning in &summary.warnings {
-            _ = writeln!(stderr(), "mirctl: warning: {}", printable(warning));
-        }
+        warn(&summary.warnings);
         self.print(&self.summary_line(summary));
         Outcome::findings_if(summary.counts.iter().any(|count| count.status().is_finding()))
     }

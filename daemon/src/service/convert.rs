@@ -141,6 +141,7 @@ pub fn run_output(path: &Path, output: RunOutput) -> proto::RunOutput {
             .map(|Excerpt { function, text }| proto::Excerpt { function, text })
             .collect(),
         diagnostics: diagnostics(output.diagnostics),
+        warnings: Vec::new(),
     }
 }
 

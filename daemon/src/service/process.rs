@@ -132,6 +132,9 @@ pub async fn outputs(
         }
     };
     batch.for_each(survey.tests, work).await;
-    request.remotes.finish().await;
+    let warnings = request.remotes.finish().await;
+    if !warnings.is_empty() {
+        _ = sender.send(Ok(proto::RunOutput { warnings, ..Default::default() }));
+    }
     Ok(())
 }
