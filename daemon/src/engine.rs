@@ -19,6 +19,8 @@ use crate::toolchain::{Registry, Tools};
 /// How often work is started over because a test, or a tool, changed meanwhile.
 pub const ATTEMPTS: usize = 5;
 
+const LITTLE_BYTES: usize = 256 << 10;
+
 pub static CORES: LazyLock<usize> =
     LazyLock::new(|| std::thread::available_parallelism().map_or(1, NonZero::get));
 
@@ -65,6 +67,11 @@ impl Engine {
     pub async fn compute<T>(&self, work: impl FnOnce() -> T) -> T {
         let _turn = self.computing.acquire().await;
         tokio::task::block_in_place(work)
+    }
+
+    /// Works through `bytes` of data. A little is quicker to do than to make room for.
+    pub async fn compute_on<T>(&self, bytes: usize, work: impl FnOnce() -> T) -> T {
+        if bytes <= LITTLE_BYTES { work() } else { self.compute(work).await }
     }
 
     /// Tidies up after a request or a sweep.

@@ -37,6 +37,12 @@ pub struct Argument {
 }
 
 impl Call<'_> {
+    /// About how much there is to hash.
+    pub fn input_bytes(&self) -> usize {
+        let names_test = self.arguments.iter().any(|argument| argument.is_from_checkout);
+        self.stdin.len() + if names_test { self.subject.text.len() } else { 0 }
+    }
+
     /// Why no key could stand for this call, as far as its words show.
     pub fn find_opacity(&self, kind: Kind, tool: &Tool, private: &Listing) -> Option<String> {
         let name = &self.name;

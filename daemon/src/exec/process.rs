@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::invocation::{Invocation, STAGING_FOLDER};
 use super::pool::Slot;
-use super::private::{self, Changes, PrivateFolder};
+use super::private::{self, Change, Changes, PrivateFolder};
 use super::{Class, Halt};
 use crate::files::{self, MAX_FILE_BYTES};
 use crate::request::{Folder, Request};
@@ -49,6 +49,16 @@ pub struct Output {
     pub stdout: Bytes,
     pub stderr: Bytes,
     pub changes: Changes,
+}
+
+impl Output {
+    pub fn bytes(&self) -> usize {
+        let written = self.changes.iter().map(|(_, change)| match change {
+            Change::File(bytes) => bytes.len(),
+            Change::Folder | Change::Removed => 0,
+        });
+        self.stdout.len() + self.stderr.len() + written.sum::<usize>()
+    }
 }
 
 pub struct Ran {

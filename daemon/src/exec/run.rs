@@ -92,7 +92,7 @@ impl<'a> Runner<'a> {
     ) -> Result<(Ran, Arc<Invocation>), Halt> {
         let engine = &self.request.engine;
         let (invocation, parts, hit) = engine
-            .compute(|| {
+            .compute_on(call.input_bytes(), || {
                 let invocation = Invocation::prepare(self, call, private.list()?)?;
                 let parts = invocation.key_parts();
                 let hit = invocation
@@ -186,12 +186,18 @@ impl<'a> Runner<'a> {
             && let Some(encoded) = shared.get(&key).await
             && let Ok(output) = postcard::from_bytes(&encoded)
         {
-            engine.compute(|| engine.store.put(Table::Runs, key.as_bytes(), &encoded)).await;
+            engine
+                .compute_on(encoded.len(), || {
+                    engine.store.put(Table::Runs, key.as_bytes(), &encoded)
+                })
+                .await;
             return Ok(Found::Cached(output));
         }
         let ran = self.run_anywhere(invocation, private).await?;
         if ran.is_repeatable {
-            engine.compute(|| engine.save(Table::Runs, &key, &ran.output)).await;
+            engine
+                .compute_on(ran.output.bytes(), || engine.save(Table::Runs, &key, &ran.output))
+                .await;
             if let Some(shared) = shared {
                 shared.offer(key, engine, false);
             }

@@ -161,7 +161,7 @@ impl Batch {
         let (request, path) = (&self.request, &test.path);
         let engine = &request.engine;
         let old = engine
-            .compute(|| files::read(path))
+            .compute_on(test.stamp.size() as usize, || files::read(path))
             .await
             .map_err(|error| Halt::Failed(format!("cannot read it: {error}")))?;
         let input = Input { path, bytes: &old.bytes, is_on_disk: true, purpose: test.purpose };

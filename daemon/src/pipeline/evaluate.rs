@@ -94,7 +94,10 @@ pub async fn evaluate(
         let runner = Runner::new(request, &folder, priority);
         match conclude(&runner, input).await {
             Ok(finding) => {
-                return Ok(engine.compute(|| keep(runner, input, &digest, finding)).await);
+                let bytes = finding.new_text.as_ref().map_or(0, Vec::len);
+                return Ok(engine
+                    .compute_on(bytes, || keep(runner, input, &digest, finding))
+                    .await);
             }
             Err(Halt::ToolChanged) => engine.compute(|| request.forget_tools()).await,
             Err(halt) => return Err(halt),

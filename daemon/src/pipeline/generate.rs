@@ -33,7 +33,7 @@ pub struct Planned {
 
 pub async fn regenerate(runner: &Runner<'_>, input: Input<'_>) -> Result<Finding, Early> {
     let (engine, settings) = (&runner.request.engine, &runner.request.settings);
-    let mut planned = engine.compute(|| plan(runner, input)).await?;
+    let mut planned = engine.compute_on(input.bytes.len(), || plan(runner, input)).await?;
     let mut outputs = planned.run_all(runner).await?;
     let mut is_repaired = false;
     if settings.fix_prefixes
@@ -47,8 +47,9 @@ pub async fn regenerate(runner: &Runner<'_>, input: Input<'_>) -> Result<Finding
         runner.trace.lock().cached = counted;
         is_repaired = true;
     }
+    let bytes = input.bytes.len() + outputs.iter().flatten().map(Bytes::len).sum::<usize>();
     let Rendered { text, change, findings: mut diagnostics, verify } =
-        engine.compute(|| planned.plan.render(&outputs)).await?;
+        engine.compute_on(bytes, || planned.plan.render(&outputs)).await?;
     let is_changed = match change {
         _ if is_repaired => text != input.bytes[..],
         Change::None => false,

@@ -26,7 +26,8 @@ pub struct Prepared {
 }
 
 pub async fn run(runner: &Runner<'_>, input: Input<'_>) -> Result<Finding, Early> {
-    let test = runner.request.engine.compute(|| prepare(runner, input)).await?;
+    let test =
+        runner.request.engine.compute_on(input.bytes.len(), || prepare(runner, input)).await?;
     let chains: Vec<_> =
         test.lines.chunks(if test.is_parallel { 1 } else { test.lines.len() }).collect();
     let results = join_all(chains.iter().map(|chain| test.run_chain(runner, chain))).await;

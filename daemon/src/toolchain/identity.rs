@@ -38,8 +38,8 @@ impl Request {
         {
             return Ok(tool);
         }
-        let tool =
-            self.inspect(path, host).with_context(|| format!("cannot use {}", path.display()))?;
+        let tool = tokio::task::block_in_place(|| self.inspect(path, host))
+            .with_context(|| format!("cannot use {}", path.display()))?;
         let tool = Arc::new(tool);
         let mut known = tools.known.lock();
         if known.len() >= MAX_REMEMBERED {

@@ -2,6 +2,9 @@
 
 use std::io;
 
+use parking_lot::Mutex;
+use zstd::bulk::Compressor;
+
 use crate::Table;
 
 /// The length of a record's header.
@@ -63,7 +66,7 @@ pub fn encode(key: &Key, value: &[u8]) -> io::Result<Vec<u8>> {
         return Err(io::Error::new(io::ErrorKind::FileTooLarge, "the value is over 1 GiB"));
     }
     let compressed = (value.len() >= MIN_COMPRESSED_BYTES)
-        .then(|| zstd::bulk::compress(value, ZSTD_LEVEL))
+        .then(|| compress(value))
         .transpose()?
         .filter(|compressed| compressed.len() < value.len());
     let stored = compressed.as_deref().unwrap_or(value);
@@ -75,6 +78,16 @@ pub fn encode(key: &Key, value: &[u8]) -> io::Result<Vec<u8>> {
     record[..4].copy_from_slice(&crc32fast::hash(fields.as_flattened()).to_le_bytes());
     record[4..HEADER_BYTES].copy_from_slice(fields.as_flattened());
     Ok(record)
+}
+
+/// Setting a compressor up takes longer than compressing most values.
+fn compress(value: &[u8]) -> io::Result<Vec<u8>> {
+    static SPARE: Mutex<Option<Compressor>> = Mutex::new(None);
+    let spare = SPARE.lock().take();
+    let mut compressor = spare.map_or_else(|| Compressor::new(ZSTD_LEVEL), Ok)?;
+    let compressed = compressor.compress(value);
+    *SPARE.lock() = Some(compressor);
+    compressed
 }
 
 /// Whether `record` is undamaged and belongs to `key`.
