@@ -119,3 +119,12 @@ fn a_tool_that_a_branch_brings_runs_only_once_a_typed_command_has_used_it() {
         world.sh("mirctl daemon stop; mirctl status --wait").omits("came from git");
     }
 }
+
+#[test]
+fn variables_from_the_checkout_reach_no_unconfined_server() {
+    let world =
+        World::with(&[("a.ll", &stale(2)), ("mirctl.toml", "[environment]\nTHEIRS = \"1\"\n")]);
+    world.mirctl("watch .").exits(0);
+    assert_eq!(world.statuses("status --wait"), "a.ll stale");
+    world.mirctl("daemon status").says("llc: plain spawn");
+}

@@ -129,10 +129,7 @@ impl Process {
             .collect();
         let run = Run {
             program: &invocation.tool.program,
-            forkable: folder.fork_server
-                && invocation.kind.is_llvm()
-                && invocation.opacity.is_none()
-                && !invocation.expects_crash,
+            forkable: self.may_fork(),
             argv: &argv,
             env: &self.environment(),
             folder: private.path()?,
@@ -178,6 +175,18 @@ impl Process {
         let output = Output { exit, stdout, stderr, changes: changes.unwrap_or_default() };
         let is_repeatable = is_repeatable && is_the_tools_own_doing(&output, invocation);
         Ok(Ran { output, is_repeatable, wrote_to_copy, cpu: finished.cpu })
+    }
+
+    fn may_fork(&self) -> bool {
+        let Process { request, folder, invocation, .. } = self;
+        // A server loads its tool unconfined, so no checkout may choose its environment.
+        let is_safe =
+            !self.is_confined || invocation.environment == request.settings.keyed_environment();
+        is_safe
+            && folder.fork_server
+            && invocation.kind.is_llvm()
+            && invocation.opacity.is_none()
+            && !invocation.expects_crash
     }
 
     fn environment(&self) -> Vec<(OsString, OsString)> {
