@@ -40,6 +40,8 @@ fn commands_behave_as_in_lits_shell() {
         ),
         ("RUN: LLC %s -o %t.s && grep leal %t.s\nRUN: FileCheck %s < %t.s\nCHECK: retq", "pass"),
         ("RUN: LLC %s -o %t.s && grep imul %t.s", "fail"),
+        ("RUN: mkdir -p d/e; echo > d/.hidden; echo > d/e/f\nRUN: echo d/** | grep -x d/e", "pass"),
+        ("RUN: echo > .hidden\nRUN: echo .h* | grep -x .hidden", "pass"),
         ("RUN: false || echo a > %t\nRUN: echo b >> %t\nRUN: count 2 < %t", "pass"),
         (
             "RUN: LLC -print-after=machine-scheduler < %s -o /dev/null 2>&1 | FileCheck %s\nCHECK: LEA64_32r",

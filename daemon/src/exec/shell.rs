@@ -1,6 +1,6 @@
 //! Runs a parsed RUN line as lit's shell does, one command after another, with pipes held in memory.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
@@ -243,8 +243,18 @@ impl<'a> Shell<'a> {
         // A new file could match next time.
         self.runner.trace.lock().is_volatile |= self.cwd.join(pattern).inside().is_none();
         let cwd = self.cwd.on_disk(&self.private)?;
-        let whole = Path::new(&glob::Pattern::escape(&cwd.to_string_lossy())).join(pattern);
-        let matches = glob::glob(&whole.to_string_lossy()).into_iter().flatten().flatten();
+        // As in lit, `**` is no more than `*`, and neither matches a hidden file.
+        let mut wildcards: Vec<char> = pattern.to_string_lossy().chars().collect();
+        wildcards.dedup_by(|this, previous| *this == '*' && *previous == '*');
+        let whole = Path::new(&glob::Pattern::escape(&cwd.to_string_lossy()))
+            .join(String::from_iter(wildcards));
+        let is_hidden = |name: &OsStr| name.as_encoded_bytes().starts_with(b".");
+        let is_meant = |path: &PathBuf| {
+            let mut parts = path.iter().rev().zip(pattern.iter().rev());
+            parts.all(|(name, wanted)| !is_hidden(name) || is_hidden(wanted))
+        };
+        let matches =
+            glob::glob(&whole.to_string_lossy()).into_iter().flatten().flatten().filter(is_meant);
         Ok(matches.map(|path| path.strip_prefix(&cwd).unwrap_or(&path).into()).collect())
     }
 
