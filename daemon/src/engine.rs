@@ -79,7 +79,7 @@ impl Engine {
         self.compute(|| {
             self.store.flush();
             if self.has_saved.swap(false, Relaxed) {
-                mirctl_launch::release_free_memory();
+                mirctl_launch::machine::release_free_memory();
             }
         })
         .await;

@@ -11,6 +11,7 @@ mod supervise;
 use std::io;
 
 pub use cancel::Cancel;
+pub use platform::machine;
 pub use run::{End, Finished, Limits, Run};
 
 /// Runs tools, each in a fresh process. One launcher serves any number of threads.
@@ -33,11 +34,6 @@ impl Launcher {
     pub fn describe(&self) -> Vec<String> {
         self.0.describe()
     }
-}
-
-/// Gives the system the memory that runs' outputs took, which the allocator would keep.
-pub fn release_free_memory() {
-    platform::release_free_memory();
 }
 
 /// Whether this system can confine a run, and if not, why.

@@ -38,7 +38,19 @@ impl Launcher {
     }
 }
 
-pub(crate) fn release_free_memory() {}
+/// What only Linux is asked about.
+pub mod machine {
+    pub fn memory_bytes() -> Option<u64> {
+        None
+    }
+
+    /// Unknown, so it is equal to no other.
+    pub fn processor() -> Vec<String> {
+        vec![format!("{:?}", std::time::SystemTime::now())]
+    }
+
+    pub fn release_free_memory() {}
+}
 
 pub(crate) fn confinement_support() -> Result<(), String> {
     Err(format!("confinement needs {REQUIREMENT}"))

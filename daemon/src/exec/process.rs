@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use bstr::ByteSlice;
 use bytes::Bytes;
-use mirctl_launch::{Cancel, End, Limits, Run};
+use mirctl_launch::{Cancel, End, Limits, Run, machine};
 use mirctl_probe::LIBRARY_PATH;
 use serde::{Deserialize, Serialize};
 
@@ -29,12 +29,8 @@ const MACHINE_TROUBLE: [&str; 6] = [
 ];
 
 /// Three quarters of the machine's memory, so that a runaway tool fails before the machine does.
-static MEMORY_LIMIT: LazyLock<Option<u64>> = LazyLock::new(|| {
-    let summary = std::fs::read_to_string("/proc/meminfo").ok()?;
-    let kibibytes: u64 =
-        summary.strip_prefix("MemTotal:")?.split_whitespace().next()?.parse().ok()?;
-    Some(kibibytes * 768)
-});
+static MEMORY_LIMIT: LazyLock<Option<u64>> =
+    LazyLock::new(|| Some(machine::memory_bytes()? / 4 * 3));
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
 pub enum Exit {

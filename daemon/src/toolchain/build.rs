@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use blake3::Hash;
 use bstr::ByteSlice;
-use mirctl_launch::{Cancel, End, Limits, Run};
+use mirctl_launch::{Cancel, End, Limits, Run, machine};
 use mirctl_runline::Features;
 use mirctl_store::Table;
 
@@ -40,14 +40,8 @@ const BACK_ENDS: [(&str, &str); 20] = [
 ];
 
 /// Stands for this machine's processor in the keys of runs that ask for it.
-pub static HOST_CPU: LazyLock<Hash> = LazyLock::new(|| {
-    const FIELDS: [&str; 7] =
-        ["vendor_id", "cpu family", "model", "flags", "CPU", "Features", "isa"];
-    let description = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
-    let first_core = description.lines().take_while(|line| !line.is_empty());
-    let fields = first_core.filter(|line| FIELDS.iter().any(|field| line.starts_with(field)));
-    Key::new("host").list(fields, Key::text).finish()
-});
+pub static HOST_CPU: LazyLock<Hash> =
+    LazyLock::new(|| Key::new("host").list(machine::processor(), Key::text).finish());
 
 pub struct Build {
     pub version: String,

@@ -5,7 +5,7 @@ mod confine;
 mod forked;
 mod idle;
 mod leash;
-mod memory;
+pub mod machine;
 mod plain;
 mod server;
 mod servers;
@@ -16,7 +16,7 @@ mod tool;
 use std::io;
 
 pub(crate) use confine::support as confinement_support;
-pub(crate) use memory::release_free_memory;
+
 use servers::Servers;
 
 use crate::{Cancel, End, Finished, Run};
