@@ -83,13 +83,15 @@ fn results_stay_the_same_once_the_code_has_been_remapped() {
     let launcher = Launcher::default();
     let job = Job::new(&["llc", "-mtriple=amdgcn", "-mcpu=gfx1100"], true).reading(FUNCTION);
     let first = result(job.run_on(&launcher));
+    let (server, quick) = (server_of(&launcher), Job::new(&["llc", "--version"], true));
     eventually("the server has code that no file backs", || {
-        let maps = std::fs::read_to_string(format!("/proc/{}/maps", server_of(&launcher)));
+        (0..30).for_each(|_| _ = quick.run_on(&launcher));
+        let maps = std::fs::read_to_string(format!("/proc/{server}/maps"));
         !has_huge_pages
             || maps.unwrap().lines().any(|line| line.trim_end().ends_with("r-xp 00000000 00:00 0"))
     });
     assert_eq!(result(job.run_on(&launcher)), first);
-    assert!(launcher.describe().concat().contains("runs: 2"));
+    assert_eq!(server_of(&launcher), server);
 }
 
 #[test]

@@ -42,7 +42,6 @@ struct Segment {
 pub struct Remapper {
     segments: [Segment; MAX_SEGMENTS],
     count: usize,
-    has_begun: bool,
 }
 
 impl Remapper {
@@ -56,16 +55,11 @@ impl Remapper {
         remapper
     }
 
-    pub fn has_begun(&self) -> bool {
-        self.has_begun
-    }
-
     pub fn is_done(&self) -> bool {
         self.count == 0
     }
 
     pub fn step(&mut self) {
-        self.has_begun = true;
         let segment = &mut self.segments[self.count - 1];
         if segment.move_page().is_none() || segment.next == segment.end {
             self.count -= 1;

@@ -9,9 +9,10 @@ use crate::sys::{self, IoVec, MessageHeader, PollFd, Rights};
 use crate::wire::{CONTROL_FD, MAX_ARGUMENTS, MAX_REQUEST_BYTES, MAX_REQUEST_FDS, Report};
 
 const MAX_RUNS: usize = 1024;
-/// Remapping waits for a pause this long, or for this many runs, so that first runs are quick.
-const PAUSE_MILLISECONDS: c_int = 200;
-const RUNS_BEFORE_REMAPPING: usize = 24;
+/// Remapping costs as much as it saves a hundred runs, so it waits for the sign of a batch: this
+/// many runs with no pause between one's start or end and the next.
+const STREAK_BEFORE_REMAPPING: usize = 24;
+const PAUSE_MILLISECONDS: c_int = 50;
 
 /// Static, because a run's arguments must last until its exit handlers have run.
 static mut PACKET: [u64; MAX_REQUEST_BYTES / 8] = [0; _];
@@ -45,26 +46,26 @@ pub unsafe fn serve() -> &'static mut [*mut c_char] {
 
     let mut runs = Runs { slots: [(0, 0); _], count: 0 };
     let mut events = [CONTROL_FD, exits].map(|fd| PollFd { fd, events: sys::POLLIN, ready: 0 });
-    let mut served = 0;
+    let mut streak = 0;
     while events[0].fd >= 0 || runs.count > 0 {
+        let is_remapping = streak >= STREAK_BEFORE_REMAPPING;
         let timeout = match () {
-            () if remapper.is_done() => -1,
-            () if remapper.has_begun() || served >= RUNS_BEFORE_REMAPPING => 0,
-            // Long runs gain little, and would lose a core to the copying.
-            () if runs.count > 0 => -1,
+            () if remapper.is_done() || streak == 0 => -1,
+            () if is_remapping => 0,
             () => PAUSE_MILLISECONDS,
         };
         // SAFETY: the count is the array's.
         match unsafe { sys::poll(events.as_mut_ptr(), events.len(), timeout) } {
             ..0 => continue,
-            0 => remapper.step(),
+            0 if is_remapping => remapper.step(),
+            0 => streak = 0,
             _ => {}
         }
         if events[1].ready != 0 {
             runs.reap(exits);
         }
         if events[0].ready != 0 {
-            served += 1;
+            streak += 1;
             // SAFETY: there is one thread, and no run's arguments are in use in the server.
             unsafe {
                 match Request::receive() {
