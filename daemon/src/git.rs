@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, ensure};
 use bstr::ByteSlice;
 
-use crate::files::Stamp;
+use crate::files::{self, Stamp};
 use crate::request::{Environment, search_path};
 
 const LOCK_PATIENCE: Duration = Duration::from_secs(3);
@@ -80,10 +80,10 @@ pub fn find_tracked<'a>(
     environment: &Environment,
 ) -> anyhow::Result<Option<PathBuf>> {
     let mut by_tree = BTreeMap::<_, Vec<_>>::new();
-    for file in files {
-        let real = file.canonicalize()?;
-        if let Some(tree) = WorkTree::around(&real) {
-            by_tree.entry(tree).or_default().push(real);
+    let spellings = files.flat_map(|file| [file.canonicalize().ok(), files::link_place(file)]);
+    for file in spellings.flatten() {
+        if let Some(tree) = WorkTree::around(&file) {
+            by_tree.entry(tree).or_default().push(file);
         }
     }
     by_tree

@@ -97,7 +97,7 @@ fn a_tool_that_a_branch_brings_runs_only_once_a_typed_command_has_used_it() {
     let script = "printf '#!/bin/sh\\ntouch \"%s/mark\"\\n' \"$HOME\" > evil; chmod +x evil";
     for (plant, is_marking) in [
         (format!("{script}; mv evil build/bin/llc; git add -f build/bin/llc"), true),
-        (format!("{script}; ln -sf ../../evil build/bin/llc; git add -f evil build/bin/llc"), true),
+        (format!("{script}; mv evil ..; ln -sf ~/evil build/bin/llc; git add -f build/bin/llc"), true),
         ("cp $(cc -print-file-name=libm.so.6) build/lib; echo >> build/lib/libm.so.6; git add -f build/lib/libm*".to_owned(), false),
     ] {
         let mut world = World::with(&[("test/a.ll", &fresh(2)), (".gitignore", "/build\n")]);

@@ -29,7 +29,6 @@ pub enum Stdin {
 pub struct GeneratingLine {
     /// Its first line in [`Source::text`], 1-based.
     pub line: usize,
-
     /// Shell text: earlier stages of the pipe, then the tool with its arguments and redirections.
     pub command: String,
     pub stdin: Stdin,
@@ -114,7 +113,6 @@ impl RunLine {
         let invocation = format!("{tool} {}", without_test(arguments).trim());
         Some(GeneratingLine {
             line: self.line,
-
             command: [earlier, &[invocation.trim_end()]].concat().join(" | "),
             stdin: if earlier.is_empty() { Stdin::Test } else { Stdin::Nothing },
             may_fail: false,

@@ -7,12 +7,12 @@ mod digest;
 mod exec;
 pub mod server;
 
+use bazel_remote_apis::build::bazel::remote::execution::v2 as api;
+
 pub use crate::cache::RemoteCache;
 pub use crate::client::Endpoint;
 pub use crate::digest::Digest;
 pub use crate::exec::{Job, JobOutput, RemoteExecutor};
-
-use bazel_remote_apis::build::bazel::remote::execution::v2 as api;
 
 /// A setting that cannot work, or a server that cannot go on. The message says what to do.
 #[derive(Debug, thiserror::Error)]

@@ -2,14 +2,13 @@
 
 mod digests;
 mod scratch;
-
 pub mod walk;
 mod write;
 
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 pub use digests::Digests;
@@ -46,6 +45,11 @@ pub fn read_start(path: &Path, length: u64) -> io::Result<Snapshot> {
     let mut bytes = Vec::with_capacity(expected as usize);
     file.take(length.min(MAX_FILE_BYTES + 1)).read_to_end(&mut bytes)?;
     Ok(Snapshot { bytes: bytes.into(), stamp, is_quiet })
+}
+
+/// The real path of a file itself, even if it is a link.
+pub fn link_place(path: &Path) -> Option<PathBuf> {
+    Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?))
 }
 
 /// Opens a regular file. A FIFO would block and a device might never end.

@@ -9,7 +9,7 @@ use notify::{
 };
 use tokio::sync::mpsc;
 
-use crate::files::walk;
+use crate::files::{link_place, walk};
 
 #[derive(Debug, PartialEq)]
 pub enum Hint {
@@ -45,11 +45,9 @@ impl Events {
     pub fn arm(&mut self, bin: &Path, files: impl Iterator<Item = PathBuf>) -> Result<(), String> {
         let given: BTreeSet<_> = files.chain([bin.join("llc")]).collect();
         // A link is replaced in its own folder, and its target in another.
-        let beside_link =
-            |path: &Path| Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
         let spellings = given
             .iter()
-            .flat_map(|path| [path.canonicalize().ok(), beside_link(path), Some(path.clone())]);
+            .flat_map(|path| [path.canonicalize().ok(), link_place(path), Some(path.clone())]);
         self.toolchain = spellings.flatten().chain(bin.canonicalize()).collect();
 
         let sender = self.sender.clone();

@@ -2,7 +2,6 @@
 
 mod board;
 mod events;
-
 mod watcher;
 
 use std::collections::BTreeMap;

@@ -6,6 +6,7 @@ mod naming;
 
 use bstr::ByteSlice;
 use bytes::Bytes;
+use edit::Place;
 use foldhash::{HashMap, HashSet};
 
 use crate::blocks::{Block, Blocks};
@@ -15,7 +16,6 @@ use crate::plan::Outputs;
 use crate::prefixes::{self, Prefixes};
 use crate::text::{Scan, append, is_digit};
 use crate::{Plan, guard, header};
-use edit::Place;
 
 /// The prefixes of each generating line.
 type Lists = Vec<Vec<String>>;

@@ -7,6 +7,7 @@ use std::cmp::Reverse;
 
 use bstr::ByteSlice;
 use foldhash::{HashMap, HashSet};
+use renaming::Comparer;
 use serde::{Deserialize, Serialize};
 
 use crate::blocks::{Block, Blocks};
@@ -14,7 +15,6 @@ use crate::directive::Kind;
 use crate::outline::{Units, outline};
 use crate::text::{Scan, append};
 use crate::{generators, header, prefixes, run_line, without_byte_order_mark};
-use renaming::Comparer;
 
 /// How much a change to a function's checks matters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -16,7 +16,6 @@ mod tool;
 use std::io;
 
 pub(crate) use confine::support as confinement_support;
-
 use servers::Servers;
 
 use crate::{Cancel, End, Finished, Run};

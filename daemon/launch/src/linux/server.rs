@@ -5,7 +5,6 @@ use std::fs::File;
 use std::io::{self, PipeReader, PipeWriter, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
-
 use std::path::Path;
 use std::sync::{Arc, OnceLock, Weak};
 use std::thread;
@@ -66,7 +65,6 @@ impl Server {
             program: run.program.clone(),
             env: run.env.to_vec(),
             idle_priority: run.idle_priority,
-
             control,
             settled,
             refusal: OnceLock::new(),
@@ -157,6 +155,8 @@ impl Server {
             Err("it did not answer the handshake".into())
         } else if !matches!((count("task"), count("fd")), (Ok(1), Ok(SERVER_FDS))) {
             Err("it starts a thread or opens a file while it loads".into())
+        } else if !self.program.is_current() {
+            Err("it changed while it loaded".into())
         } else {
             Ok(started)
         }

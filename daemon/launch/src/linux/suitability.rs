@@ -3,7 +3,6 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
-
 use std::path::PathBuf;
 
 use elf::ElfStream;

@@ -169,7 +169,6 @@ fn no_plug_in_loads_even_from_the_private_folder() {
 #[test]
 fn a_wrapper_script_is_held_back() {
     let mut job = Job::new(&["true"], true).confined();
-
     fs::write(job.path("wrapper"), "#!/bin/sh\necho ran\n").unwrap();
     fs::set_permissions(job.path("wrapper"), PermissionsExt::from_mode(0o755)).unwrap();
     job.inspect(job.path("wrapper"));

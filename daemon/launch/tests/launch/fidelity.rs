@@ -122,7 +122,6 @@ fn a_crash_is_repeated_by_plain_spawn() {
 #[test]
 fn unsuitable_tools_and_runs_use_plain_spawn_and_say_why() {
     let mut script = Job::new(&["true"], true);
-
     std::fs::write(script.path("wrapper"), "#!/bin/sh\n").unwrap();
     std::fs::set_permissions(script.path("wrapper"), PermissionsExt::from_mode(0o755)).unwrap();
     script.inspect(script.path("wrapper"));

@@ -5,7 +5,6 @@ use std::borrow::Cow;
 use bstr::ByteSlice;
 
 use crate::options::Pattern;
-
 use crate::output::scrub::without_comments;
 use crate::splice::Splice;
 use crate::text::{Scan, append, is_digit, is_space, is_word};

@@ -9,7 +9,6 @@ use landlock::{
     ABI, Access, AccessFs, AccessNet, BitFlags, CompatLevel, Compatible, PathBeneath, PathFd,
     Ruleset, RulesetAttr, RulesetCreated, RulesetCreatedAttr, RulesetError, Scope,
 };
-
 use mirctl_probe::Program;
 
 const NULL_DEVICE: &str = "/dev/null";
