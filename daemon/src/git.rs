@@ -80,8 +80,7 @@ pub fn find_tracked<'a>(
     environment: &Environment,
 ) -> anyhow::Result<Option<PathBuf>> {
     let mut by_tree = BTreeMap::<_, Vec<_>>::new();
-    let spellings = files.flat_map(|file| [file.canonicalize().ok(), files::link_place(file)]);
-    for file in spellings.flatten() {
+    for file in files.flat_map(files::real_places) {
         if let Some(tree) = WorkTree::around(&file) {
             by_tree.entry(tree).or_default().push(file);
         }

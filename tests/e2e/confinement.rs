@@ -95,20 +95,29 @@ fn confined_tools_still_come_from_the_fork_server() {
 #[test]
 fn a_tool_that_a_branch_brings_runs_only_once_a_typed_command_has_used_it() {
     let script = "printf '#!/bin/sh\\ntouch \"%s/mark\"\\n' \"$HOME\" > evil; chmod +x evil";
+    let tool = |placing| format!("{script}; {placing}; git add -f build/bin/llc");
+    let library = "cp $(cc -print-file-name=libm.so.6) build/lib; echo >> build/lib/libm.so.6";
     for (plant, is_marking) in [
-        (format!("{script}; mv evil build/bin/llc; git add -f build/bin/llc"), true),
-        (format!("{script}; mv evil ..; ln -sf ~/evil build/bin/llc; git add -f build/bin/llc"), true),
-        ("cp $(cc -print-file-name=libm.so.6) build/lib; echo >> build/lib/libm.so.6; git add -f build/lib/libm*".to_owned(), false),
+        (tool("mv evil build/bin/llc"), true),
+        (tool("git add evil; ln -sf ../../evil build/bin/llc"), true),
+        (tool("mv evil ..; ln -sf ~/evil build/bin/llc"), true),
+        (format!("{library}; git add -f build/lib/libm*"), false),
     ] {
         let mut world = World::with(&[("test/a.ll", &fresh(2)), (".gitignore", "/build\n")]);
         world.commit();
         let toolchain = OwnToolchain::install(&world.path("build"));
         world.env.insert("MIRCTL_LLVM_BIN", toolchain.bin.clone().into());
-        world.sh(&format!("git switch -qc theirs; {plant}; git commit -qm theirs; git switch -q main")).exits(0);
-        toolchain.set_llc(true); world.mirctl("watch test").exits(0); toolchain.set_llc(false); assert_eq!(world.statuses("status --wait"), "test/a.ll unchanged", "a build is no branch");
+        let commit = format!("git switch -qc theirs; {plant}; git commit -qm theirs");
+        world.sh(&format!("{commit}; git switch -q main")).exits(0);
+        toolchain.set_llc(true);
+        world.mirctl("watch test").exits(0);
+        toolchain.set_llc(false);
+        assert_eq!(world.statuses("status --wait"), "test/a.ll unchanged", "a build is no branch");
 
         world.sh("git switch -q theirs").exits(0);
-        for command in ["status --wait", "watch test", "explain test/a.ll", "update --stdin-path test/a.ll"] {
+        for command in
+            ["status --wait", "watch test", "explain test/a.ll", "update --stdin-path test/a.ll"]
+        {
             world.mirctl(command).says("came from git");
         }
         let mark = world.root.path().join("mark");

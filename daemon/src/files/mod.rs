@@ -47,9 +47,10 @@ pub fn read_start(path: &Path, length: u64) -> io::Result<Snapshot> {
     Ok(Snapshot { bytes: bytes.into(), stamp, is_quiet })
 }
 
-/// The real path of a file itself, even if it is a link.
-pub fn link_place(path: &Path) -> Option<PathBuf> {
-    Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?))
+/// The real paths of what `path` leads to and of `path` itself, which differ if it is a link.
+pub fn real_places(path: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let own = || Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
+    path.canonicalize().into_iter().chain(own())
 }
 
 /// Opens a regular file. A FIFO would block and a device might never end.

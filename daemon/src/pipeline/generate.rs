@@ -128,9 +128,11 @@ fn find_lack(folder: &Folder, script: &Script, subject: &Subject) -> Result<Opti
     if let Some(lack) = Lack::of_folder(folder) {
         return Ok(Some(lack));
     }
-    let lack = Lack::of_script(script, subject)?;
+    if let Some(lack) = Lack::of_script(script, subject)? {
+        return Ok(Some(lack));
+    }
     let hidden = script.run_lines.iter().find_map(|run| Some((run, run.unmet.as_ref()?)));
-    let (None, Some((run, condition))) = (&lack, hidden) else { return Ok(lack) };
+    let Some((run, condition)) = hidden else { return Ok(None) };
     let line = Some(subject.line_on_disk(run.line));
     match &run.undecided {
         Some(feature) => Err(Early::undecided(line, feature)),

@@ -20,6 +20,7 @@ const KEYED_VARIABLES: [&str; 9] = [
 ];
 /// Variables that only commands which are never cached get.
 const UNKEYED_VARIABLES: [&str; 6] = ["HOME", "LANG", "PATH", "TMPDIR", "USER", "VIRTUAL_ENV"];
+
 /// Whether a variable of the caller's environment can reach a tool. The library path counts
 /// in keys only through the libraries that it selects.
 pub fn is_passed_to_tools(name: &str) -> bool {
