@@ -1,4 +1,4 @@
-//! Merge conflicts that enclose only generated lines.
+//! Reads conflict markers, and settles the conflicts that enclose only generated lines.
 
 use std::ops::Range;
 
@@ -22,10 +22,41 @@ pub struct SettledConflict {
     pub prefixes: HashSet<Vec<u8>>,
 }
 
-/// The length of a conflict marker made of `symbol`.
-fn marker_length(line: &[u8], symbol: u8) -> Option<usize> {
-    let (marker, rest) = line.span(|byte| byte == symbol);
-    (marker.len() >= 7 && matches!(rest.first(), None | Some(b' '))).then_some(marker.len())
+/// The length of git's conflict markers, unless an attribute makes them longer.
+pub const MARKER_LENGTH: usize = 7;
+
+/// What a line is in a text that may have merge conflicts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// Outside every conflict.
+    Shared,
+    /// A marker line, made of this symbol.
+    Marker(u8),
+    Ours,
+    Base,
+    Theirs,
+}
+
+/// Each line, with its line end, and its role. A conflict opens at `least_length` or more `<`, and
+/// its other markers have the same length.
+pub fn roles(text: &[u8], least_length: usize) -> impl Iterator<Item = (Role, &[u8])> {
+    let (mut region, mut length) = (Role::Shared, 0);
+    text.lines_with_terminator().map(move |line| {
+        let symbol = line[0];
+        let (marker, label) = line.span(|byte| byte == symbol);
+        let inside = region != Role::Shared;
+        let fits = if inside { marker.len() == length } else { marker.len() >= least_length };
+        let is_marker = fits && matches!(label, [] | [b' ' | b'\n', ..] | b"\r\n");
+        region = match symbol {
+            b'<' if is_marker && !inside => Role::Ours,
+            b'|' if is_marker && inside => Role::Base,
+            b'=' if is_marker && inside => Role::Theirs,
+            b'>' if is_marker && inside => Role::Shared,
+            _ => return (region, line),
+        };
+        length = marker.len();
+        (Role::Marker(symbol), line)
+    })
 }
 
 /// Tells the lines that generators write from the rest, going by the test's text alone.
@@ -58,34 +89,34 @@ pub fn settle(text: &[u8]) -> Result<(Vec<u8>, Vec<SettledConflict>), Diagnostic
     let has_header = header::has_generated_header(text);
     let (mut settled, mut conflicts) = (Vec::with_capacity(text.len()), Vec::new());
     let mut kept = 0;
-    let mut lines = text.lines().zip(1..);
-    while let Some((line, line_on_disk)) = lines.next() {
-        let Some(length) = marker_length(line, b'<') else {
-            append!(settled, line, "\n");
+    let mut lines = roles(text, MARKER_LENGTH).zip(1..);
+    while let Some(((role, line), line_on_disk)) = lines.next() {
+        if role == Role::Shared {
+            append!(settled, line);
             kept += 1;
             continue;
-        };
+        }
         let unsettled = |why: &str| {
             let message = format!("this merge conflict {why}; resolve it, then run again");
             Diagnostic::error(Some(line_on_disk), message)
         };
-        let (start, mut on_first_side, mut prefixes) = (kept, true, HashSet::default());
+        let (start, mut prefixes) = (kept, HashSet::default());
         let last = loop {
-            let (line, number) = lines.next().ok_or_else(|| unsettled("has no end marker"))?;
-            let is_marker = |symbol| marker_length(line, symbol) == Some(length);
-            if is_marker(b'>') {
-                break number;
-            } else if is_marker(b'|') || is_marker(b'=') {
-                on_first_side = false;
-            } else if !has_header || !(line.is_white() || generated.contains(line)) {
+            let ((role, line), number) =
+                lines.next().ok_or_else(|| unsettled("has no end marker"))?;
+            match role {
+                Role::Marker(b'>') => break number,
+                Role::Marker(_) => continue,
+                _ => {}
+            }
+            if !has_header || !(line.is_white() || generated.contains(line)) {
                 return Err(unsettled("touches lines that are not generated"));
-            } else {
-                let check = Directive::parse(line).filter(Directive::has_valid_prefix);
-                prefixes.extend(check.map(|check| check.prefix.to_vec()));
-                if on_first_side {
-                    append!(settled, line, "\n");
-                    kept += 1;
-                }
+            }
+            let check = Directive::parse(line).filter(Directive::has_valid_prefix);
+            prefixes.extend(check.map(|check| check.prefix.to_vec()));
+            if role == Role::Ours {
+                append!(settled, line);
+                kept += 1;
             }
         };
         let (lines, removed) = (start..kept, last - kept);

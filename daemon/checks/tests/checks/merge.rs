@@ -32,6 +32,82 @@ fn real_conflicts_are_marked() {
     assert_eq!(merge(&base, &ours, &theirs), (ours.replace("  ret i32 7\n", marked), 1, true));
 }
 
+/// The text that results from resolving every conflict for one side.
+fn resolved(merged: &str, for_ours: bool) -> String {
+    let mut is_kept = true;
+    let keep = |line: &&str| {
+        is_kept = match line.get(..9) {
+            Some("<<<<<<<<<") => for_ours,
+            Some("=========") => !for_ours,
+            Some(">>>>>>>>>") => true,
+            _ => return is_kept,
+        };
+        false
+    };
+    merged.split_inclusive('\n').filter(keep).collect()
+}
+
+#[test]
+fn each_side_of_a_conflict_keeps_its_checks() {
+    let base = base();
+    let renamed = |name: &str| base.replace("@g", name);
+    for (ours, theirs) in [
+        (base.clone() + &function("h", 3), base.clone() + &function("i", 4) + &function("j", 5)),
+        (renamed("@left"), renamed("@right")),
+        ([RUN, &function("f", 1)].concat(), renamed("@right")),
+    ] {
+        let [ours, theirs] = [ours, theirs].map(updated);
+        let (merged, conflicts, _) = merge(&base, &ours, &theirs);
+        assert_eq!(conflicts, 1, "{merged}");
+        assert_eq!([resolved(&merged, true), resolved(&merged, false)], [ours, theirs]);
+    }
+}
+
+#[test]
+fn a_new_run_line_keeps_its_checks_where_both_sides_regenerated() {
+    let base = base();
+    let extra = "; RUN: llc < %s -mtriple=aarch64 | FileCheck %s --check-prefix=ARM\n";
+    let theirs = updated(base.replace(RUN, &[RUN, extra].concat()));
+    let (merged, conflicts, _) = merge(&base, &base.replace("movl", "ours"), &theirs);
+    assert_eq!((merged.matches("ARM-LABEL").count(), conflicts), (2, 0), "{merged}");
+    test("a.ll", merged.replace("ours", "movl")).assert_passes();
+    assert_eq!(updated(merged), theirs);
+}
+
+#[test]
+fn the_way_a_file_is_saved_is_kept() {
+    let base = base();
+    let ours = updated(base.replace("i32 1", "i32 7"));
+    let formats: [fn(&str) -> String; 4] = [
+        |text| text.replace('\n', "\r\n"),
+        |text| format!("\u{feff}{text}"),
+        |text| text.replace(RUN, &RUN.replace('\n', "\r\n")),
+        |text| text.trim_end().to_owned(),
+    ];
+    let clean = updated(base.replace("i32 2", "i32 8"));
+    let conflicting = updated(base.replace("i32 1", "i32 8"));
+    for (theirs, formats) in [(&clean, &formats[..]), (&conflicting, &formats[..3])] {
+        let (plain, conflicts, _) = merge(&base, &ours, theirs);
+        for saved in formats {
+            let wanted = (saved(&plain), conflicts, true);
+            assert_eq!(merge(&saved(&base), &saved(&ours), &saved(theirs)), wanted);
+            assert_eq!(merge(&base, &saved(&ours), theirs), wanted);
+            assert_eq!(merge(&base, &ours, &saved(theirs)), wanted);
+            assert_eq!(merge(&saved(&base), &ours, &saved(theirs)).0, plain);
+        }
+    }
+}
+
+#[test]
+fn lines_that_look_like_markers_are_text() {
+    let with = |first: &str, last: &str| {
+        format!("{first}\n<<<<<<<<< ours\n=========\n>>>>>>>>> theirs\n{last}\n")
+    };
+    let merged = merge(&with("a", "z"), &with("A", "z"), &with("a", "Z"));
+    assert_eq!(merged, (with("A", "Z"), 0, false));
+    assert_eq!(merge(&with("a", "z"), &with("b", "z"), &with("c", "z")).1, 1);
+}
+
 #[test]
 fn checks_that_people_wrote_are_merged_as_text() {
     let other = "; RUN: not llc -bad < %s 2>&1 | FileCheck %s --check-prefix=ERROR\n";
@@ -60,6 +136,14 @@ fn checks_that_one_side_takes_over_are_not_doubled() {
     let base = base();
     let theirs = base.replacen("\ndefine", "; UTC_ARGS: --disable\n\ndefine", 1);
     assert_eq!(merge(&base, &base.replace("$1", "$7"), &theirs), (theirs, 0, true));
+}
+
+#[test]
+fn only_the_checks_that_one_side_takes_over_go() {
+    let base = base();
+    let theirs = base.replace("define i32 @g", "; UTC_ARGS: --disable\ndefine i32 @g");
+    let merged = merge(&base, &base.replace("movl", "ours"), &theirs);
+    assert_eq!(merged, (theirs.replace("movl $1", "ours $1"), 0, true));
 }
 
 #[test]
