@@ -78,7 +78,7 @@ fn has_died(status: &Status) -> bool {
         || matches!(status.code(), Code::Cancelled | Code::Unknown)
 }
 
-/// Calls a daemon of this build. If the daemon dies, `work` is started over with a new one.
+/// Calls a daemon of this build, with hard limits as high as ours. If the daemon dies, `work` is started over with a new one.
 pub async fn call<T>(mut work: impl AsyncFnMut(Client) -> anyhow::Result<T>) -> anyhow::Result<T> {
     let home = Home::from_environment()?;
     let mut attempts = 0;
@@ -96,7 +96,8 @@ pub async fn call<T>(mut work: impl AsyncFnMut(Client) -> anyhow::Result<T>) -> 
             .filter(|_| attempts < ATTEMPTS)
         {
             Some(status) if status.code() == Code::FailedPrecondition => {
-                _ = stop(&home, |build| build != *BUILD).await?
+                // Another client may have replaced it already, so the first try spares this build.
+                _ = stop(&home, |build| build != *BUILD || attempts > 1).await?
             }
             Some(status) if has_died(status) => tokio::time::sleep(POLL * 10).await,
             _ => return result,

@@ -21,6 +21,8 @@ use clap::Parser;
 pub enum Outcome {
     AllWell,
     Findings,
+    /// Some test needs one of LLVM's tools which is not built.
+    ToolMissing,
 }
 
 impl Outcome {
@@ -33,6 +35,7 @@ fn main() -> ExitCode {
     match commands::run(cli::Cli::parse().command) {
         Ok(Outcome::AllWell) => ExitCode::SUCCESS,
         Ok(Outcome::Findings) => ExitCode::from(1),
+        Ok(Outcome::ToolMissing) => ExitCode::from(2),
         Err(error)
             if error
                 .downcast_ref()

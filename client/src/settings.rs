@@ -93,14 +93,9 @@ fn absolute(path: &Path) -> anyhow::Result<Vec<u8>> {
 
 /// As in a shell, a name without a slash is looked for on PATH.
 fn program(name: &Path) -> anyhow::Result<Vec<u8>> {
-    let search_path = std::env::var_os("PATH").unwrap_or_default();
-    let found = match name.parent() {
-        Some(folder) if folder.as_os_str().is_empty() => std::env::split_paths(&search_path)
-            .map(|folder| folder.join(name))
-            .find(|path| path.is_file()),
-        _ => name.is_file().then(|| name.to_owned()),
-    };
-    absolute(&found.with_context(|| format!("{}: no such program", name.display()))?)
+    absolute(
+        &which::which(name).ok().with_context(|| format!("{}: no such program", name.display()))?,
+    )
 }
 
 impl ToolArgs {
@@ -127,6 +122,7 @@ impl ToolArgs {
             jobs: self.jobs.unwrap_or_default(),
             fork_server: self.fork_server,
             timeout_seconds: self.timeout,
+            ulimits: mirctl_launch::Ulimits::current().by_name().into_iter().collect(),
             ..Default::default()
         })
     }

@@ -11,7 +11,7 @@ use anyhow::{Context, ensure};
 use bstr::ByteSlice;
 
 use crate::files::{self, Stamp};
-use crate::request::{Environment, search_path};
+use crate::settings::{Environment, search_path};
 
 const LOCK_PATIENCE: Duration = Duration::from_secs(3);
 
@@ -80,7 +80,7 @@ pub fn find_tracked<'a>(
     environment: &Environment,
 ) -> anyhow::Result<Option<PathBuf>> {
     let mut by_tree = BTreeMap::<_, Vec<_>>::new();
-    for file in files.flat_map(files::real_places) {
+    for file in files.flat_map(files::real_paths) {
         if let Some(tree) = WorkTree::around(&file) {
             by_tree.entry(tree).or_default().push(file);
         }

@@ -1,19 +1,26 @@
 //! The daemon: read, plan, look up or run, render, guard, write. See `docs/architecture.md`.
+//!
+//! Its modules are layers. `tests/layers.rs` lists them in order, and keeps each from using a later one.
 
+mod cache;
 mod engine;
-mod exec;
 mod files;
 mod git;
 mod home;
 mod key;
 mod pipeline;
 mod request;
+mod run;
+mod schedule;
 mod server;
 mod service;
+mod settings;
+mod shell;
 mod toolchain;
+mod verdict;
 mod watch;
 
-pub use exec::quote;
 pub use home::Home;
-pub use request::is_passed_to_tools;
 pub use server::{Options, run};
+pub use settings::is_passed_to_tools;
+pub use shell::quote;

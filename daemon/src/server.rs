@@ -1,7 +1,7 @@
 //! The daemon's life: its lock, its socket, and its end.
 
 use std::os::unix::fs::PermissionsExt;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
@@ -10,9 +10,10 @@ use tokio::net::UnixListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_stream::wrappers::UnixListenerStream;
 
-use crate::Home;
 use crate::engine::Engine;
+use crate::home::Home;
 use crate::service::Service;
+use crate::settings::FIRST_ULIMITS;
 
 /// How long calls get to end, and tools to die, once the daemon stops.
 const GRACE: Duration = Duration::from_secs(2);
@@ -30,7 +31,8 @@ pub fn run(home: Home, options: Options) -> anyhow::Result<()> {
     let lock = home.daemon_lock()?;
     lock.try_lock()
         .map_err(|_| anyhow!("a daemon is already running; stop it with `mirctl daemon stop`"))?;
-    raise_descriptor_limit();
+    LazyLock::force(&FIRST_ULIMITS);
+    raise_own_limits();
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
     let address = home.socket_address()?;
     _ = std::fs::remove_file(&address.path);
@@ -42,7 +44,7 @@ pub fn run(home: Home, options: Options) -> anyhow::Result<()> {
     let engine = Arc::new(Engine::open(home, options.build, options.cache_bytes));
     let served = runtime.block_on(serve(engine.clone(), listener, options.idle_time));
     runtime.shutdown_timeout(GRACE);
-    engine.store.flush();
+    engine.cache().store.flush();
     // The lock must outlive the store's own, so it is left for the process's end to release.
     std::mem::forget(lock);
     served
@@ -91,9 +93,14 @@ async fn serve(
     Ok(())
 }
 
-/// Each running tool takes a few descriptors, and the usual soft limit is 1,024.
-fn raise_descriptor_limit() {
+/// The daemon serves every shell, so the first one's soft limits must not bind it. Each running tool
+/// also takes a few descriptors, and the usual soft limit is 1,024.
+fn raise_own_limits() {
     use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    for resource in [Resource::As, Resource::Cpu, Resource::Data, Resource::Fsize] {
+        let maximum = getrlimit(resource).maximum;
+        _ = setrlimit(resource, Rlimit { current: maximum, maximum });
+    }
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
     _ = setrlimit(
         Resource::Nofile,

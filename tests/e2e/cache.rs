@@ -67,11 +67,8 @@ fn a_file_that_a_run_line_names_is_seen() {
 }
 
 #[test]
-fn what_cannot_be_seen_through_runs_every_time() {
-    let included =
-        stale(2).replace("\ndefine", "\nmodule asm \".include \\22/dev/null\\22\"\n\ndefine");
-    let world = World::with(&[("include.ll", &included), ("plain.ll", &stale(2))]);
-    assert_eq!([world.compiled("update include.ll"), world.compiled("update include.ll")], [1, 1]);
+fn a_wrapper_script_runs_every_time() {
+    let world = World::with(&[("plain.ll", &stale(2))]);
     world.sh("mkdir ../bin; printf '#!/bin/sh\\nexec \"%s/llc\" \"$@\"\\n' $MIRCTL_LLVM_BIN > ../bin/llc; chmod +x ../bin/llc").exits(0);
     let wrapped = "update plain.ll --llc-binary ../bin/llc";
     assert_eq!([world.compiled(wrapped), world.compiled(wrapped)], [1, 1]);

@@ -55,7 +55,7 @@ fn one_daemon_serves_two_toolchains_in_one_request() {
 #[test]
 fn a_fork_can_define_substitutions() {
     let world = World::with(&[("a.ll", &stale_with("%llc_x64 < %s"))]);
-    world.mirctl("update").exits(0).says("1 skipped").says("[substitutions]");
+    world.mirctl("update").exits(1).says("1 skipped").says("[substitutions]");
     world.write(
         "mirctl.toml",
         "\u{FEFF}[substitutions]\r\n\"%llc_x64\" = \"llc -mtriple=x86_64--\"",

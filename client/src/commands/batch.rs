@@ -22,7 +22,7 @@ pub async fn regenerate(args: &CheckArgs, mode: Mode) -> anyhow::Result<Outcome>
     let shows_diff = args.diff || args.hide_renaming;
     let (request, mut reporter) = regeneration(args, mode, shows_diff)?;
     // The summary of changes comes first, and names every changed file itself.
-    (reporter.is_holding, reporter.lists_changed) = (args.stat, !args.stat);
+    (reporter.is_silent, reporter.lists_changed) = (args.stat, !args.stat);
     let results = process(request, &reporter).await?;
     let is_json = args.batch.output.format == Format::Json;
     if let Some(patch) = &args.patch {
@@ -33,7 +33,7 @@ pub async fn regenerate(args: &CheckArgs, mode: Mode) -> anyhow::Result<Outcome>
     }
     if args.stat && !is_json {
         reporter.print(&report::stat(&results.reports, &reporter.namer));
-        reporter.is_holding = false;
+        reporter.is_silent = false;
         results.reports.iter().for_each(|report| reporter.announce(report));
     }
     Ok(reporter.finish(&results.reports, &results.summary))
@@ -104,15 +104,19 @@ pub async fn process(request: ProcessRequest, reporter: &Reporter) -> anyhow::Re
     let mut reports = BTreeMap::<Vec<u8>, Report>::new();
     let summary = connection::call(async |mut client| {
         let mut events = client.process(connection::request(request.clone())).await?.into_inner();
-        while let Some(event) = events.message().await? {
-            for report in event.reports {
+        while let Some(mut event) = events.message().await? {
+            for report in std::mem::take(&mut event.reports) {
                 let earlier = reports.get(&report.path).map(Report::status);
-                if earlier != Some(report.status()) && earlier != Some(FileStatus::Updated) {
+                let stays_updated = earlier == Some(FileStatus::Updated)
+                    && report.status() == FileStatus::Unchanged;
+                if earlier != Some(report.status()) && !stays_updated {
                     reporter.announce(&report);
+                }
+                if !stays_updated {
                     reports.insert(report.path.clone(), report);
                 }
             }
-            reporter.progress(event.done, event.total);
+            reporter.progress(&event);
             if let Some(summary) = event.summary {
                 return Ok(summary);
             }

@@ -44,6 +44,9 @@ pub async fn status() -> anyhow::Result<Outcome> {
     writeln!(out, "socket: {}\nlog: {}", home.socket().display(), home.log().display())?;
     writeln!(out, "tools running: {}", description.running_tools)?;
     description.launchers.iter().try_for_each(|launcher| writeln!(out, "starting {launcher}"))?;
+    if let Some(why) = description.no_observation {
+        writeln!(out, "observation: unavailable, so runs are not cached: {why}")?;
+    }
     match description.no_confinement {
         None => writeln!(out, "confinement: available")?,
         Some(why) => {

@@ -7,13 +7,14 @@ mod patch;
 mod stat;
 
 use std::borrow::Cow;
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
+use std::collections::HashMap;
 use std::io::{self, IsTerminal, Write, stderr, stdout};
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 pub use junit::write_junit;
-use mirctl_proto::{Diagnostic, FileStatus, Report, Summary};
+use mirctl_proto::{Diagnostic, FileStatus, ProcessEvent, Report, Summary};
 pub use patch::{print_patch, write_patch};
 pub use stat::stat;
 
@@ -29,7 +30,7 @@ pub struct Reporter {
     /// Whether each stale or updated file gets a line.
     pub lists_changed: bool,
     /// Whether files go unannounced for now.
-    pub is_holding: bool,
+    pub is_silent: bool,
     pub explains_unsupported: bool,
     /// Whether the summary counts tool runs and time.
     pub shows_runs: bool,
@@ -38,6 +39,8 @@ pub struct Reporter {
     is_stdout_data: bool,
     begun: Instant,
     bar: OnceCell<ProgressBar>,
+    /// How long each slow test had run when it was last named.
+    named_as_slow: RefCell<HashMap<Vec<u8>, f64>>,
 }
 
 /// Text from a test or a tool, made unable to drive a terminal.
@@ -76,13 +79,14 @@ impl Reporter {
         Reporter {
             namer,
             lists_changed: true,
-            is_holding: false,
+            is_silent: false,
             explains_unsupported: false,
             shows_runs: true,
             output,
             is_stdout_data: is_stdout_data || output.format == Format::Json,
             begun: Instant::now(),
             bar: OnceCell::new(),
+            named_as_slow: RefCell::default(),
         }
     }
 
@@ -96,12 +100,12 @@ impl Reporter {
                 write!(stdout(), "{text}")
             }
         };
-        self.bar.get().map_or_else(write, |bar| bar.suspend(write));
+        self.above_bar(write);
     }
 
     /// Says what there is to say of a file as soon as it is finished.
     pub fn announce(&self, report: &Report) {
-        if self.output.format == Format::Text && !self.is_holding {
+        if self.output.format == Format::Text && !self.is_silent {
             self.print(&self.lines(report, self.output.verbose));
         }
     }
@@ -145,16 +149,43 @@ impl Reporter {
         text
     }
 
-    pub fn progress(&self, done: u32, total: u32) {
+    /// Updates the progress bar, and names each slow test: once, and again whenever its time doubles.
+    pub fn progress(&self, event: &ProcessEvent) {
+        let ProcessEvent { done, total, failures, slow, .. } = event;
         if done < total && self.begun.elapsed() > PROGRESS_AFTER && stderr().is_terminal() {
-            let style = || {
-                ProgressStyle::with_template("{wide_bar} {pos}/{len} files, {elapsed}")
-                    .expect("a valid template")
-            };
-            self.bar
-                .get_or_init(|| ProgressBar::new(total.into()).with_style(style()))
-                .set_position(done.into());
+            let bar = self.bar.get_or_init(|| {
+                let style =
+                    ProgressStyle::with_template("{wide_bar} {pos}/{len} files, {msg}{elapsed}");
+                let bar =
+                    ProgressBar::new((*total).into()).with_style(style.expect("a valid template"));
+                bar.with_elapsed(self.begun.elapsed())
+            });
+            bar.set_position((*done).into());
+            bar.set_message(if *failures > 0 {
+                format!("{failures} failed, ")
+            } else {
+                String::new()
+            });
         }
+        for test in slow {
+            let mut named_at = self.named_as_slow.borrow_mut();
+            if named_at.get(&test.path).is_some_and(|seconds| test.seconds < 2.0 * seconds) {
+                continue;
+            }
+            named_at.insert(test.path.clone(), test.seconds);
+            let usual = test.usual_seconds.map(|it| format!("; it used to take {it:.2} s"));
+            let line = format!(
+                "{}: still running after {:.0} s{}",
+                self.namer.name(&test.path).display(),
+                test.seconds,
+                usual.unwrap_or_default()
+            );
+            self.above_bar(|| _ = writeln!(stderr(), "{}", printable(&line)));
+        }
+    }
+
+    fn above_bar(&self, write: impl Fn()) {
+        self.bar.get().map_or_else(&write, |bar| bar.suspend(&write));
     }
 
     pub fn clear_progress(&self) {
@@ -171,7 +202,11 @@ impl Reporter {
         _ = stdout().write_all(rows.as_bytes());
         warn(&summary.warnings);
         self.print(&self.summary_line(summary));
-        Outcome::findings_if(summary.counts.iter().any(|count| count.status().is_finding()))
+        if summary.lacking_tools > 0 {
+            return Outcome::ToolMissing;
+        }
+        let has_findings = summary.counts.iter().any(|count| count.status().is_finding());
+        Outcome::findings_if(has_findings || summary.beyond_mirctl > 0)
     }
 
     fn summary_line(&self, summary: &Summary) -> String {

@@ -1,18 +1,22 @@
-//! Starts tool processes quickly, within limits, and confined when asked.
+//! Starts tool processes quickly, within limits, and observed or confined when asked.
 
 mod cancel;
 mod child;
+mod observe;
 #[cfg_attr(full_linux, path = "linux/mod.rs")]
 #[cfg_attr(not(full_linux), path = "portable.rs")]
 mod platform;
 mod run;
 mod supervise;
+mod ulimits;
 
 use std::io;
 
 pub use cancel::Cancel;
+pub use observe::{Access, Event, USUAL_STACK_BYTES};
 pub use platform::machine;
 pub use run::{End, Finished, Limits, Run};
+pub use ulimits::{DecisiveLimits, Ulimits};
 
 /// Runs tools, each in a fresh process. One launcher serves any number of threads.
 #[derive(Default)]
@@ -34,6 +38,11 @@ impl Launcher {
     pub fn describe(&self) -> Vec<String> {
         self.0.describe()
     }
+}
+
+/// Whether this system can observe a run, and if not, why.
+pub fn observation_support() -> Result<(), String> {
+    platform::observation_support()
 }
 
 /// Whether this system can confine a run, and if not, why.

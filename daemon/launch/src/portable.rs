@@ -1,4 +1,4 @@
-//! Plain spawn for any Unix: no fork server, confinement, memory limit or idle priority.
+//! Plain spawn for any Unix: no fork server, observation, confinement, memory limit or idle priority.
 
 use std::io;
 use std::os::unix::process::CommandExt;
@@ -26,6 +26,16 @@ impl Launcher {
             command.arg0(name).args(arguments);
         }
         command.env_clear().envs(run.env.iter().cloned()).current_dir(run.cwd).process_group(0);
+        let ulimits = run.ulimits;
+        let prepare = move || {
+            ulimits.apply();
+            Ok(())
+        };
+        #[expect(unsafe_code, reason = "std has no other way to set a child's limits")]
+        // SAFETY: applying limits neither allocates nor locks.
+        unsafe {
+            command.pre_exec(prepare)
+        };
         let pid = Pid::from_child(&command.stdin(stdin).stdout(stdout).stderr(stderr).spawn()?);
         drop(command);
 
@@ -50,6 +60,10 @@ pub mod machine {
     }
 
     pub fn release_free_memory() {}
+}
+
+pub(crate) fn observation_support() -> Result<(), String> {
+    Err(format!("it takes {REQUIREMENT}"))
 }
 
 pub(crate) fn confinement_support() -> Result<(), String> {

@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use mirctl_probe::Program;
 
+use crate::{Event, Ulimits};
+
 /// One run of a tool.
 #[derive(Clone, Copy)]
 pub struct Run<'a> {
@@ -13,6 +15,8 @@ pub struct Run<'a> {
     pub program: &'a Program,
     /// Whether a fork server may be used.
     pub forkable: bool,
+    /// Whether its `main` starts by registering every back end, which a fork server then does once.
+    pub registers_targets: bool,
     /// The arguments, starting with the tool's name.
     pub argv: &'a [OsString],
     /// The whole environment.
@@ -29,8 +33,20 @@ pub struct Run<'a> {
     pub idle_priority: bool,
     /// Confines the run, and lists the extra files and folders it may read.
     pub confine: Option<&'a [PathBuf]>,
+    /// Is told what the run does. Give one only where [`crate::observation_support`] succeeds.
+    pub observer: Option<&'a dyn Fn(Event)>,
+    /// The resource limits and umask that the tool gets.
+    pub ulimits: Ulimits,
     /// When to give up on the run.
     pub limits: Limits,
+}
+
+#[cfg(full_linux)]
+impl Run<'_> {
+    pub(crate) fn has_large_stack(&self) -> bool {
+        let [stack, ..] = self.ulimits.decisive();
+        stack > crate::USUAL_STACK_BYTES
+    }
 }
 
 /// A run that passes one of these is killed.
@@ -56,12 +72,12 @@ pub struct Finished {
     /// User and system time.
     pub cpu: Duration,
     /// Confinement denied something, so a free run might give another result.
-    pub disturbed: bool,
+    pub was_denied: bool,
 }
 
 impl Finished {
     pub(crate) fn without_output(end: End) -> Self {
-        Self { end, stdout: Vec::new(), stderr: Vec::new(), cpu: Duration::ZERO, disturbed: false }
+        Self { end, stdout: Vec::new(), stderr: Vec::new(), cpu: Duration::ZERO, was_denied: false }
     }
 }
 

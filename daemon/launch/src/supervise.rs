@@ -30,22 +30,22 @@ pub(crate) trait Process {
     fn finish(&mut self) -> io::Result<Exit>;
 
     /// Readable while the process waits for [`answer`](Self::answer).
-    fn question_event(&self) -> Option<BorrowedFd<'_>> {
+    fn held_call_event(&self) -> Option<BorrowedFd<'_>> {
         None
     }
 
-    /// Decides on a system call that confinement has held.
+    /// Decides on a system call that the seccomp filter has held.
     fn answer(&mut self) -> io::Result<()> {
         Ok(())
     }
 
     /// Whether confinement has denied anything.
-    fn is_disturbed(&self) -> bool {
+    fn was_denied(&self) -> bool {
         false
     }
 
     /// Called at intervals while the process runs.
-    fn tend(&mut self) {}
+    fn tick(&mut self) {}
 
     /// The memory in use, where the platform can tell.
     fn resident_bytes(&self) -> Option<u64> {
@@ -159,8 +159,8 @@ pub(crate) fn supervise(
         bytes.shrink_to_fit();
         bytes
     });
-    let disturbed = process.is_disturbed();
-    let finished = Finished { end: stop.unwrap_or(end), stdout, stderr, cpu, disturbed };
+    let was_denied = process.was_denied();
+    let finished = Finished { end: stop.unwrap_or(end), stdout, stderr, cpu, was_denied };
     Ok(Outcome { finished, stopped: stop.is_some() })
 }
 
@@ -180,7 +180,7 @@ fn pump(
             return Ok(Some(End::TimedOut));
         }
         if elapsed >= next_check {
-            process.tend();
+            process.tick();
             // Sampled, because a limit on address space would break sanitizer builds.
             if let Some(limit) = run.limits.memory_bytes
                 && process.resident_bytes().is_some_and(|bytes| bytes > limit)
@@ -192,11 +192,11 @@ fn pump(
 
         let is_gathering = running && elapsed < next_read;
         let wake = if is_gathering { next_check.min(next_read) } else { next_check };
-        let [cancelled, exited, asked, hungry, wrote @ ..] = wait(
+        let [cancelled, exited, is_held, wants_input, wrote @ ..] = wait(
             [
                 (Some(cancel.event()), PollFlags::IN),
                 (running.then(|| process.exit_event()), PollFlags::IN),
-                (process.question_event().filter(|_| running), PollFlags::IN),
+                (process.held_call_event(), PollFlags::IN),
                 (streams.stdin.as_ref().map(AsFd::as_fd), PollFlags::OUT),
                 (streams.outputs[0].event().filter(|_| !is_gathering), PollFlags::IN),
                 (streams.outputs[1].event().filter(|_| !is_gathering), PollFlags::IN),
@@ -210,10 +210,10 @@ fn pump(
             running = false;
             process.exited();
         }
-        if asked {
+        if is_held {
             process.answer()?;
         }
-        if hungry {
+        if wants_input {
             streams.feed()?;
         }
         let mut is_behind = false;

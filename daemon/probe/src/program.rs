@@ -2,13 +2,17 @@
 
 use std::ffi::OsStr;
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Seek};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use bstr::ByteSlice;
+use elf::ElfStream;
+use elf::endian::AnyEndian;
+use elf::string_table::StringTable;
+use elf::symbol::{Symbol, SymbolTable};
 
 use crate::Stamp;
 
@@ -28,44 +32,31 @@ pub struct Program {
     /// By the name they are asked for.
     pub libraries: Vec<(String, PathBuf)>,
     files: Stamps,
-    /// Places where a new library could come to hide one of `libraries`.
-    search_places: Stamps,
+    /// Where a new library could come to hide one of `libraries`.
+    search_paths: Stamps,
 }
 
 impl Program {
     /// Runs the loader that the program names, but none of its own code.
-    pub fn inspect(executable: &Path, library_path: Option<&str>) -> io::Result<Program> {
-        Program::of(executable, library_path, None)
-    }
-
-    /// Inspects a library that this program loads as it runs.
-    pub fn inspect_plugin(&self, plugin: &Path, library_path: Option<&str>) -> io::Result<Program> {
-        Program::of(plugin, library_path, Some(self))
-    }
-
-    fn of(path: &Path, library_path: Option<&str>, host: Option<&Program>) -> io::Result<Program> {
+    pub fn inspect(path: &Path, library_path: Option<&str>) -> io::Result<Program> {
         let mut files = vec![stamped(path.to_owned())];
         let real = path.canonicalize()?;
-        let places =
+        let usual =
             [real.with_file_name(""), real.with_file_name("../lib"), "/etc/ld.so.cache".into()];
         let named = library_path.into_iter().flat_map(std::env::split_paths);
-        let search_places = places.into_iter().chain(named).map(stamped).collect();
+        let search_paths = usual.into_iter().chain(named).map(stamped).collect();
 
         let (file, mut magic) = (File::open(&real)?, Vec::new());
         (&file).take(4).read_to_end(&mut magic)?;
         let is_script = magic != elf::abi::ELFMAGIC;
-        let loader = match host {
-            _ if is_script => None,
-            Some(host) => host.loader.clone(),
-            None => loader_of(&file)?,
-        };
+        let loader = if is_script { None } else { loader_of(&file)? };
         let libraries = match &loader {
-            Some(loader) => list_libraries(loader, &real, library_path, host.is_some())?,
+            Some(loader) => list_libraries(loader, &real, library_path)?,
             None => Vec::new(),
         };
         files.extend(libraries.iter().map(|(_, path)| path).chain(&loader).cloned().map(stamped));
         let executable = path.to_owned();
-        Ok(Program { executable, is_script, loader, libraries, files, search_places })
+        Ok(Program { executable, is_script, loader, libraries, files, search_paths })
     }
 
     /// The executable, the libraries and the loader.
@@ -80,7 +71,16 @@ impl Program {
 
     /// Whether the loader would still choose these libraries.
     pub fn is_search_unchanged(&self) -> bool {
-        are_current(&self.search_places)
+        are_current(&self.search_paths)
+    }
+
+    /// The back ends that the program registers, by their names in LLVM: `X86`, `AMDGPU`. Empty if
+    /// its symbols do not tell.
+    pub fn back_ends(&self) -> io::Result<Vec<String>> {
+        let mut elf = open_elf(File::open(&self.executable)?)?;
+        let mut names = back_ends_in(elf.dynamic_symbol_table());
+        names.extend(back_ends_in(elf.symbol_table()));
+        Ok(names)
     }
 
     pub fn has_same_files(&self, other: &Program) -> bool {
@@ -97,10 +97,25 @@ fn are_current(stamps: &Stamps) -> bool {
     stamps.iter().all(|(path, stamp)| Stamp::of(path) == *stamp)
 }
 
-fn loader_of(program: &File) -> io::Result<Option<PathBuf>> {
-    let elf = elf::ElfStream::<elf::endian::AnyEndian, _>::open_stream(program).map_err(|_| {
+fn open_elf<S: Read + Seek>(file: S) -> io::Result<ElfStream<AnyEndian, S>> {
+    ElfStream::open_stream(file).map_err(|_| {
         io::Error::other("it is cut short or damaged; wait for the linker, or build it again")
-    })?;
+    })
+}
+
+fn back_ends_in(
+    table: Result<Option<(SymbolTable<AnyEndian>, StringTable)>, elf::ParseError>,
+) -> Vec<String> {
+    let Ok(Some((symbols, names))) = table else { return Vec::new() };
+    let back_end = |symbol: Symbol| {
+        let name = names.get(symbol.st_name as usize).ok()?.split('@').next()?;
+        Some(name.strip_prefix("LLVMInitialize")?.strip_suffix("TargetMC")?.to_owned())
+    };
+    symbols.iter().filter_map(back_end).collect()
+}
+
+fn loader_of(program: &File) -> io::Result<Option<PathBuf>> {
+    let elf = open_elf(program)?;
     let Some(segment) = elf.segments().iter().find(|segment| segment.p_type == elf::abi::PT_INTERP)
     else {
         return Ok(None);
@@ -115,7 +130,6 @@ fn list_libraries(
     loader: &Path,
     object: &Path,
     library_path: Option<&str>,
-    is_plugin: bool,
 ) -> io::Result<Vec<(String, PathBuf)>> {
     let listing = Command::new(loader)
         .arg(object)
@@ -130,8 +144,7 @@ fn list_libraries(
     }
     let mut libraries = Vec::new();
     for line in listing.stdout.lines().map(<[u8]>::trim_ascii) {
-        // A plug-in finds libLLVM already loaded, wherever that is.
-        if !is_plugin && let Some(name) = line.strip_suffix(b" => not found") {
+        if let Some(name) = line.strip_suffix(b" => not found") {
             let name = name.as_bstr();
             let message = format!("its library {name} is missing; build it, or set {LIBRARY_PATH}");
             return Err(io::Error::other(message));

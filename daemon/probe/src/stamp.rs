@@ -46,6 +46,11 @@ impl Stamp {
         time(self.modified)
     }
 
+    /// How long ago it last changed.
+    pub fn age(&self) -> Duration {
+        time(self.changed).elapsed().unwrap_or_default()
+    }
+
     /// Whether the two are one write of one file, though a rename may lie between them.
     pub fn is_same_write(&self, other: &Stamp) -> bool {
         Stamp { changed: other.changed, ..*self } == *other

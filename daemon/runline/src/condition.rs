@@ -10,6 +10,8 @@ use crate::MAX_NESTING;
 #[derive(Clone, Debug, Default)]
 pub struct Features {
     known: BTreeMap<String, bool>,
+    /// The build did not say which back ends it has, so none may be taken for absent.
+    pub are_back_ends_unknown: bool,
 }
 
 /// The value of an expression that may rest on an undecided feature.
@@ -59,7 +61,7 @@ impl Features {
         match self.known.get(name) {
             Some(&present) => Truth::Known(present),
             None if name == "true" => Truth::Known(true),
-            None if name == "false" || is_fully_listed(name) => Truth::Known(false),
+            None if name == "false" || self.is_fully_listed(name) => Truth::Known(false),
             None => Truth::Unknown(name.to_owned()),
         }
     }
@@ -74,19 +76,19 @@ impl Features {
         }
         let pattern = Regex::new(&format!("^{pattern}{}$", regex::escape(rest))).ok()?;
         let found = self.known.iter().any(|(name, &present)| present && pattern.is_match(name));
-        Some(if found || is_fully_listed(name) {
+        Some(if found || self.is_fully_listed(name) {
             Truth::Known(found)
         } else {
             Truth::Unknown(name.to_owned())
         })
     }
-}
 
-/// Whether the name is of a family whose every present member follows from the build.
-fn is_fully_listed(name: &str) -> bool {
-    name.ends_with("-registered-target")
-        || name.starts_with("target=")
-        || name.starts_with("system-")
+    /// Whether the name is of a family whose every present member is known.
+    fn is_fully_listed(&self, name: &str) -> bool {
+        name.ends_with("-registered-target") && !self.are_back_ends_unknown
+            || name.starts_with("target=")
+            || name.starts_with("system-")
+    }
 }
 
 struct Parser<'a> {

@@ -7,12 +7,14 @@ mod condition;
 mod directive;
 mod expand;
 mod local_config;
+mod prefix;
 mod script;
 mod shell;
 mod word;
 
 pub use condition::{Features, Truth};
 pub use local_config::LocalConfig;
+pub use prefix::{Prefix, environment_changes};
 pub use script::{Availability, RunLine, Script};
 pub use shell::{Command, CommandList, Connector, Pipeline, Redirect, Stream};
 pub use word::{Paths, Word};

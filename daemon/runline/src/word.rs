@@ -3,8 +3,9 @@
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
+/// Which of lit's paths a substitution stands for.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Place {
+enum PathKind {
     Test,
     Folder,
     Temporary,
@@ -14,7 +15,7 @@ enum Place {
 #[derive(Clone, Debug, PartialEq)]
 enum Part {
     Text(String),
-    Place(Place),
+    Path(PathKind),
 }
 
 /// What `%s`, `%S` (or `%p`) and `%t` stand for.
@@ -74,8 +75,8 @@ impl Word {
             self.push_text(value);
             return rest;
         }
-        if let Some((place, rest)) = place(text) {
-            self.parts.push(Part::Place(place));
+        if let Some((kind, rest)) = path_substitution(text) {
+            self.parts.push(Part::Path(kind));
             return rest;
         }
         // Quoted text such as '%eax' is usually a pattern, unless it opens the word like "%python".
@@ -105,17 +106,26 @@ impl Word {
 
     /// Whether the word is exactly `%s`.
     pub fn is_test(&self) -> bool {
-        self.parts == [Part::Place(Place::Test)]
+        self.parts == [Part::Path(PathKind::Test)]
+    }
+
+    /// Whether the word ends in `%s`, as `%s` and `--input=%s` do.
+    pub fn ends_with_test(&self) -> bool {
+        self.parts.last() == Some(&Part::Path(PathKind::Test))
+    }
+
+    pub(crate) fn has_equals_sign(&self) -> bool {
+        self.parts.iter().any(|part| matches!(part, Part::Text(text) if text.contains('=')))
     }
 
     /// Whether `%s` is any part of the word.
     pub fn mentions_test(&self) -> bool {
-        self.parts.contains(&Part::Place(Place::Test))
+        self.parts.contains(&Part::Path(PathKind::Test))
     }
 
     /// Whether `%t` is any part of the word.
     pub fn mentions_temporary(&self) -> bool {
-        self.parts.contains(&Part::Place(Place::Temporary))
+        self.parts.contains(&Part::Path(PathKind::Temporary))
     }
 
     pub fn resolve(&self, paths: &Paths) -> OsString {
@@ -123,38 +133,38 @@ impl Word {
             .iter()
             .map(|part| match part {
                 Part::Text(text) => OsStr::new(text),
-                Part::Place(Place::Test) => paths.test.as_os_str(),
-                Part::Place(Place::Folder) => paths.folder.as_os_str(),
-                Part::Place(Place::Temporary) => paths.temporary.as_os_str(),
-                Part::Place(Place::FileName) => paths.test.file_name().unwrap_or_default(),
+                Part::Path(PathKind::Test) => paths.test.as_os_str(),
+                Part::Path(PathKind::Folder) => paths.folder.as_os_str(),
+                Part::Path(PathKind::Temporary) => paths.temporary.as_os_str(),
+                Part::Path(PathKind::FileName) => paths.test.file_name().unwrap_or_default(),
             })
             .collect()
     }
 }
 
 /// Reads `s`, `/s`, `{s:real}` and the like.
-fn place(text: &str) -> Option<(Place, &str)> {
+fn path_substitution(text: &str) -> Option<(PathKind, &str)> {
     if let Some(rest) = FILE_NAMES.iter().find_map(|name| text.strip_prefix(name)) {
-        return Some((Place::FileName, rest));
+        return Some((PathKind::FileName, rest));
     }
     let braced = text.strip_prefix('{');
     let bare = braced.unwrap_or(text);
     let (letter, rest) = bare.strip_prefix('/').unwrap_or(bare).split_at_checked(1)?;
-    let place = match letter {
-        "s" => Place::Test,
-        "S" | "p" => Place::Folder,
-        "t" => Place::Temporary,
+    let kind = match letter {
+        "s" => PathKind::Test,
+        "S" | "p" => PathKind::Folder,
+        "t" => PathKind::Temporary,
         _ => return None,
     };
     if braced.is_some() {
         let rest =
             rest.strip_prefix(":real}").or_else(|| rest.strip_prefix(":regex_replacement}"))?;
-        return Some((place, rest));
+        return Some((kind, rest));
     }
     // `%tout` is a temporary file, but `%python`, `%shlibext` and `%target_triple` are other names.
-    let is_longer_name = match place {
-        Place::Temporary => rest.starts_with("arget") || rest.starts_with("riple"),
+    let is_longer_name = match kind {
+        PathKind::Temporary => rest.starts_with("arget") || rest.starts_with("riple"),
         _ => rest.starts_with(|c: char| c.is_ascii_alphabetic()),
     };
-    (!is_longer_name).then_some((place, rest))
+    (!is_longer_name).then_some((kind, rest))
 }

@@ -1,6 +1,5 @@
 //! Reading, recognising and replacing files on disk.
 
-mod digests;
 mod scratch;
 pub mod walk;
 mod write;
@@ -11,7 +10,6 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
-pub use digests::Digests;
 pub use mirctl_probe::Stamp;
 pub use scratch::Scratch;
 pub use write::{Replaced, replace, save_json};
@@ -48,13 +46,13 @@ pub fn read_start(path: &Path, length: u64) -> io::Result<Snapshot> {
 }
 
 /// The real paths of what `path` leads to and of `path` itself, which differ if it is a link.
-pub fn real_places(path: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+pub fn real_paths(path: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let own = || Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
     path.canonicalize().into_iter().chain(own())
 }
 
 /// Opens a regular file. A FIFO would block and a device might never end.
-fn open(path: &Path) -> io::Result<(File, Stamp)> {
+pub fn open(path: &Path) -> io::Result<(File, Stamp)> {
     let file = File::options()
         .read(true)
         .custom_flags(rustix::fs::OFlags::NONBLOCK.bits() as i32)

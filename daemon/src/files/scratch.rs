@@ -21,14 +21,16 @@ impl Scratch {
     pub fn open(root: PathBuf) -> Scratch {
         for entry in root.read_dir().into_iter().flatten().flatten() {
             // A RUN line may have left a link of its own here.
-            if let Ok(litter) = entry.path().read_link()
-                && litter.ends_with(format!("{TEMPORARY_PREFIX}{}", entry.file_name().display()))
+            if let Ok(leftover) = entry.path().read_link()
+                && leftover.ends_with(format!("{TEMPORARY_PREFIX}{}", entry.file_name().display()))
             {
-                _ = std::fs::remove_file(litter);
+                _ = std::fs::remove_file(leftover);
             }
         }
         _ = std::fs::remove_dir_all(&root);
-        Scratch { root, next: AtomicU64::new(0), spare: Mutex::default() }
+        // Runs are observed by their real paths.
+        let real = std::fs::create_dir_all(&root).and_then(|()| root.canonicalize());
+        Scratch { root: real.unwrap_or(root), next: AtomicU64::new(0), spare: Mutex::default() }
     }
 
     /// Keeps an empty folder, which no process can still be using, for a later run.

@@ -1,25 +1,33 @@
 //! Takes many tests through the pipeline, a bounded number of bytes at a time, and writes them.
 
 use std::cmp::Reverse;
+use std::panic::AssertUnwindSafe;
+use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use blake3::Hash;
+use futures::FutureExt;
 use mirctl_checks::Diagnostic;
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
-use super::evaluate::{Input, evaluate};
-use super::{Purpose, Report, Review, Status, Test, history};
-use crate::engine::ATTEMPTS;
-use crate::exec::{Class, Halt, Priority};
+use super::evaluate::evaluate;
+use super::job::TestText;
+use super::{ATTEMPTS, Purpose, Review, Test, history};
 use crate::files::{self, Replaced, Snapshot, Stamp};
 use crate::request::Request;
+use crate::run::RunError;
+use crate::schedule::{Class, Priority};
+use crate::settings::Policy;
+use crate::verdict::{Report, Status};
 
 /// The text of the tests in flight, in KiB. With their outputs and new texts they take a few times that.
 const WINDOW_FOR_EACH_JOB: u32 = 6 << 10;
 const SMALLEST_SHARE: u32 = 128;
-/// This many tests or fewer count as interactive work.
+/// A command on this many tests or fewer never queues.
 const FEW: usize = 2;
+const EDIT_POLL: Duration = Duration::from_millis(200);
 
 /// Whether a stale test is written.
 #[derive(Clone, Copy, PartialEq)]
@@ -65,21 +73,21 @@ impl Batch {
         }
         match self.order {
             Order::LongestFirst => {
-                work.sort_by_cached_key(|test| Reverse(history::estimate(engine, test)))
+                work.sort_by_cached_key(|test| Reverse(history::estimate(engine.cache(), test)))
             }
             Order::Background => work.sort_by_cached_key(|test| {
-                Reverse(engine.memory.last_trouble(&test.path).max(Some(test.stamp.modified())))
+                Reverse(engine.memory.last_unclean(&test.path).max(Some(test.stamp.modified())))
             }),
         }
         (ready, work)
     }
 
     fn answer(&self, test: &Test) -> Option<Report> {
-        // A watch would only reach the same volatile verdict again.
+        // A watch would only reach the same uncacheable verdict again.
         let verdict = test
             .verdict
             .as_ref()
-            .filter(|verdict| !verdict.is_volatile || self.order == Order::Background)?;
+            .filter(|verdict| !verdict.is_uncacheable || self.order == Order::Background)?;
         let mut report = verdict.cached_report(&test.path);
         if verdict.status == Status::Stale {
             (self.writing == Writing::Never).then_some(())?;
@@ -96,19 +104,9 @@ impl Batch {
         self.for_each(tests, |test, priority| {
             let (batch, report) = (self.clone(), report.clone());
             async move {
-                // A fault in a generator costs one file, and is reported.
                 let (path, status) = (test.path.clone(), test.purpose.failure());
-                let work = futures::FutureExt::catch_unwind(std::panic::AssertUnwindSafe(
-                    batch.process(test, priority),
-                ));
-                let faulted = |_| {
-                    Report::failure(
-                        path,
-                        status,
-                        "mirctl has a fault; please report this file".to_owned(),
-                    )
-                };
-                report(work.await.unwrap_or_else(faulted));
+                let result = catch_panic(batch.process(test, priority)).await;
+                report(result.unwrap_or_else(|message| Report::failure(path, status, message)));
             }
         })
         .await;
@@ -121,8 +119,8 @@ impl Batch {
     {
         let class = match self.order {
             Order::Background => Class::Background,
-            Order::LongestFirst if tests.len() <= FEW => Class::Interactive,
-            Order::LongestFirst => Class::Bulk,
+            Order::LongestFirst if tests.len() <= FEW => Class::SmallCommand,
+            Order::LongestFirst => Class::Batch,
         };
         let jobs = self.request.quota.jobs.clamp(2, 64) as u32;
         let capacity = WINDOW_FOR_EACH_JOB * jobs;
@@ -146,44 +144,44 @@ impl Batch {
     }
 
     pub async fn process(&self, test: Test, priority: Priority) -> Report {
-        let mut result = Err(Halt::Edited);
+        let mut result = Err(RunError::Edited);
         for _ in 0..ATTEMPTS {
             result = self.attempt(&test, priority).await;
-            if !matches!(result, Err(Halt::Edited)) {
+            if !matches!(result, Err(RunError::Edited)) {
                 break;
             }
         }
         let status = test.purpose.failure();
-        result.unwrap_or_else(|halt| Report::failure(test.path, status, halt.to_string()))
+        result.unwrap_or_else(|error| Report::failure(test.path, status, error.to_string()))
     }
 
-    async fn attempt(&self, test: &Test, priority: Priority) -> Result<Report, Halt> {
+    async fn attempt(&self, test: &Test, priority: Priority) -> Result<Report, RunError> {
         let (request, path) = (&self.request, &test.path);
-        let engine = &request.engine;
-        let old = engine
-            .compute_on(test.stamp.size() as usize, || files::read(path))
-            .await
-            .map_err(|error| Halt::Failed(format!("cannot read it: {error}")))?;
-        let input = Input { path, bytes: &old.bytes, is_on_disk: true, purpose: test.purpose };
-        let evaluation = evaluate(request, input, Some(priority)).await?;
-        let mut report = evaluation.report;
-        let Some(new) = evaluation.new_text else { return Ok(report) };
-        let is_written = engine
-            .compute(|| {
-                self.review.complete(engine, &mut report, &old.bytes, &new);
-                self.write(&mut report, &old, &new)
-            })
-            .await?;
-        if is_written && !evaluation.is_volatile {
+        let old =
+            (request.quota.compute_on(test.stamp.size() as usize, || files::read(path)).await)
+                .map_err(|error| RunError::Failed(format!("cannot read it: {error}")))?;
+        let text = TestText { path, bytes: &old.bytes, is_on_disk: true, purpose: test.purpose };
+        // Nobody could interrupt an endless run under a watch, so an edit to its test does.
+        let mut report = tokio::select! {
+            report = evaluate(request, text, request.policy, priority) => report?,
+            () = edit_of(path, old.stamp), if request.policy == Policy::Unattended => {
+                return Err(RunError::Edited);
+            }
+        };
+        let Some(new) = report.new_text.take() else { return Ok(report) };
+        let finish = || {
+            self.review.complete(&request.engine, &mut report, &old.bytes, &new);
+            self.write(&mut report, &old, &new)
+        };
+        if request.quota.compute(finish).await? {
             // The next request then finds a verdict for the new text too.
-            let written =
-                Input { path, bytes: &new.into(), is_on_disk: true, purpose: Purpose::Generate };
-            _ = evaluate(request, written, None).await;
+            let written = TestText { bytes: &new, purpose: Purpose::Generate, ..text };
+            _ = evaluate(request, written, Policy::LookUp, priority).await;
         }
         Ok(report)
     }
 
-    fn write(&self, report: &mut Report, old: &Snapshot, new: &[u8]) -> Result<bool, Halt> {
+    fn write(&self, report: &mut Report, old: &Snapshot, new: &[u8]) -> Result<bool, RunError> {
         let engine = &self.request.engine;
         let is_wanted = match self.writing {
             Writing::Never => false,
@@ -194,11 +192,11 @@ impl Batch {
         if !is_wanted {
             return Ok(false);
         }
-        match files::replace(&engine.scratch, &report.path, old, new, |stamp| {
+        match files::replace(&engine.host.scratch, &report.path, old, new, |stamp| {
             engine.memory.note_own_write(&report.path, stamp)
         }) {
             Ok(Replaced::Done) => report.status = Status::Updated,
-            Ok(Replaced::Edited) => return Err(Halt::Edited),
+            Ok(Replaced::Edited) => return Err(RunError::Edited),
             Err(error) => {
                 report.status = Status::Refused;
                 report.diagnostics.push(Diagnostic::error(
@@ -209,4 +207,20 @@ impl Batch {
         }
         Ok(report.status == Status::Updated)
     }
+}
+
+/// Resolves once the file no longer has this stamp.
+async fn edit_of(path: &Path, stamp: Stamp) {
+    loop {
+        tokio::time::sleep(EDIT_POLL).await;
+        if Stamp::of(path) != Some(stamp) {
+            return;
+        }
+    }
+}
+
+/// Makes a fault in mirctl cost one file, and gives the message to report for it.
+pub(super) async fn catch_panic<T>(work: impl Future<Output = T>) -> Result<T, String> {
+    let result = AssertUnwindSafe(work).catch_unwind().await;
+    result.map_err(|_| "mirctl has a fault; please report this file".to_owned())
 }

@@ -8,194 +8,167 @@ use bytes::Bytes;
 use mirctl_checks::Diagnostic;
 use mirctl_store::Table;
 
-use super::verdict::{Early, Finding, Verdict};
-use super::{Report, Selection, Status, generate, history, lit};
-use crate::engine::ATTEMPTS;
-use crate::exec::{Halt, Priority, Runner};
+use super::job::{EarlyExit, Job, TestText};
+use super::{ATTEMPTS, Purpose, Selection, generate, history, lit};
+use crate::engine::Engine;
 use crate::key::Key;
-use crate::request::{Folder, Request, Trust};
+use crate::request::{Folder, Request};
+use crate::run::{RunError, Trace};
+use crate::schedule::{Class, Priority};
+use crate::settings::Policy;
+use crate::verdict::{Report, Status, Verdict};
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Purpose {
-    Generate,
-    Test,
+fn verdict_key(folder: &Folder, purpose: Purpose, path: &Path, digest: &Hash) -> Hash {
+    Key::new("verdict").hash(&folder.digest).bytes([purpose as u8]).text(path).hash(digest).finish()
 }
 
-impl Purpose {
-    pub fn failure(self) -> Status {
-        match self {
-            Purpose::Generate => Status::Refused,
-            Purpose::Test => Status::Fail,
-        }
+/// The verdict that still holds for a test with this digest. It may be uncacheable. Blocks.
+pub fn known_verdict(
+    engine: &Engine,
+    folder: &Folder,
+    purpose: Purpose,
+    path: &Path,
+    digest: &Hash,
+) -> Option<Arc<Verdict>> {
+    // An upload has to visit every run.
+    if folder.context.shared_cache.as_ref().is_some_and(|cache| cache.is_uploading) {
+        return None;
     }
-}
-
-#[derive(Clone, Copy)]
-pub struct Input<'a> {
-    pub path: &'a Path,
-    pub bytes: &'a Bytes,
-    /// Otherwise the text is an editor's, or not yet written.
-    pub is_on_disk: bool,
-    pub purpose: Purpose,
-}
-
-pub struct Evaluation {
-    pub report: Report,
-    /// Of a stale test.
-    pub new_text: Option<Vec<u8>>,
-    pub is_volatile: bool,
-}
-
-impl Request {
-    /// May be volatile. Blocks.
-    pub(super) fn known_verdict(
-        &self,
-        folder: &Folder,
-        purpose: Purpose,
-        path: &Path,
-        digest: &Hash,
-    ) -> Option<Arc<Verdict>> {
-        // An upload has to visit every run.
-        if folder.shared_cache.as_ref().is_some_and(|cache| cache.is_uploading) {
-            return None;
-        }
-        let (engine, key) = (&self.engine, Verdict::key(folder, purpose, path, digest));
-        if let Some(verdict) = engine.memory.verdict(path, &key) {
-            return verdict.holds(self, folder).then_some(verdict);
-        }
-        let verdict = Arc::new(
-            engine
-                .load(Table::Verdicts, &key)
-                .filter(|verdict: &Verdict| verdict.holds(self, folder))?,
-        );
-        engine.memory.keep_verdict(path, key, verdict.clone());
-        Some(verdict)
+    let key = verdict_key(folder, purpose, path, digest);
+    let holds = |verdict: &Arc<Verdict>| verdict.holds(&folder.context, path);
+    if let Some(verdict) = engine.memory.verdict(path, &key) {
+        return Some(verdict).filter(holds);
     }
+    let verdict = engine.cache().load(Table::Verdicts, &key).filter(holds)?;
+    engine.memory.set_verdict(path, key, Some(verdict.clone()));
+    Some(verdict)
 }
 
-/// `priority` is as for a [`Runner`]. Fails only with a halt that is no verdict on this text.
+/// Fails only with an error that is no verdict on this text.
 pub async fn evaluate(
-    request: &Arc<Request>,
-    input: Input<'_>,
-    priority: Option<Priority>,
-) -> Result<Evaluation, Halt> {
-    let engine = &request.engine;
+    request: &Request,
+    text: TestText<'_>,
+    policy: Policy,
+    priority: Priority,
+) -> Result<Report, RunError> {
+    let (engine, quota) = (&request.engine, &request.quota);
     for _ in 0..ATTEMPTS {
-        let (folder, digest, known) = engine
-            .compute(|| {
-                let (folder, digest) = (request.folder_of(input.path)?, blake3::hash(input.bytes));
-                let known = recall(request, &folder, input, &digest);
-                anyhow::Ok((folder, digest, known))
-            })
-            .await?;
-        if let Some(evaluation) = known {
-            return Ok(evaluation);
+        let look_up = || {
+            let (folder, digest) = (request.folder_of(text.path)?, blake3::hash(text.bytes));
+            let known = recall(engine, &folder, text, &digest);
+            anyhow::Ok((folder, digest, known))
+        };
+        let (folder, digest, known) = quota.compute(look_up).await?;
+        if let Some(report) = known {
+            return Ok(report);
         }
-        let runner = Runner::new(request, &folder, priority);
-        match conclude(&runner, input).await {
-            Ok(finding) => {
-                let bytes = finding.new_text.as_ref().map_or(0, Vec::len);
-                return Ok(engine
-                    .compute_on(bytes, || keep(runner, input, &digest, finding))
-                    .await);
+        let (job, mut trace) = (Job { folder: &folder, policy, priority }, Trace::default());
+        match conclude(job, text, &mut trace).await {
+            Ok(report) => {
+                let bytes = report.new_text.as_ref().map_or(0, Bytes::len);
+                let keep = || keep(engine, job, text, &digest, report, trace);
+                return Ok(quota.compute_on(bytes, keep).await);
             }
-            Err(Halt::ToolChanged) => engine.compute(|| request.forget_tools()).await,
-            Err(halt) => return Err(halt),
+            Err(RunError::ToolChanged) => quota.compute(|| request.refresh_tools()).await,
+            Err(error) => return Err(error),
         }
     }
-    Err(Halt::Failed("its tools keep changing; wait for the build to finish".to_owned()))
+    Err(RunError::Failed("its tools keep changing; wait for the build to finish".to_owned()))
 }
 
-fn recall(request: &Request, folder: &Folder, input: Input, digest: &Hash) -> Option<Evaluation> {
-    let verdict = request
-        .known_verdict(folder, input.purpose, input.path, digest)
-        .filter(|verdict| !verdict.is_volatile)?;
+fn recall(engine: &Engine, folder: &Folder, text: TestText, digest: &Hash) -> Option<Report> {
+    let verdict = known_verdict(engine, folder, text.purpose, text.path, digest)
+        .filter(|verdict| !verdict.is_uncacheable)?;
     let new_text = match verdict.change_id {
-        Some(id) => Some(request.engine.store.get(Table::Texts, id.as_bytes())?),
+        Some(id) => Some(engine.cache().store.get(Table::Texts, id.as_bytes())?.into()),
         None => None,
     };
-    Some(Evaluation { report: verdict.cached_report(input.path), new_text, is_volatile: false })
+    Some(Report { new_text, ..verdict.cached_report(text.path) })
 }
 
-pub(super) async fn conclude(runner: &Runner<'_>, input: Input<'_>) -> Result<Finding, Halt> {
-    let result = match input.purpose {
-        Purpose::Generate => generate::regenerate(runner, input).await,
-        Purpose::Test => lit::run(runner, input).await,
+/// Takes a test through the pipeline, with no cached verdict.
+pub async fn conclude(
+    job: Job<'_>,
+    text: TestText<'_>,
+    trace: &mut Trace,
+) -> Result<Report, RunError> {
+    let result = match text.purpose {
+        Purpose::Generate => generate::regenerate(job, text, trace).await,
+        Purpose::Test => lit::run(job, text, trace).await,
     };
-    let (status, diagnostic) = match result {
-        Ok(finding) => return Ok(finding),
-        Err(Early::Finding(Status::Refused, diagnostic)) => (input.purpose.failure(), diagnostic),
-        Err(Early::Finding(status, diagnostic)) => (status, diagnostic),
-        Err(Early::Halt(line, halt)) => {
-            runner.trace.lock().is_volatile = true;
-            match halt {
-                Halt::Failed(message) => {
-                    (input.purpose.failure(), Diagnostic::error(line, message))
-                }
-                Halt::Held(why) => {
-                    let command = if input.purpose == Purpose::Test { "test" } else { "update" };
-                    (
-                        Status::Held,
-                        Diagnostic::warning(
-                            line,
-                            format!("held back because {why}; run `mirctl {command}` on it"),
-                        ),
-                    )
-                }
-                other => return Err(other),
-            }
+    let failed = |diagnostic| text.report(text.purpose.failure(), vec![diagnostic]);
+    let (line, error) = match result {
+        Ok(report) => return Ok(report),
+        Err(EarlyExit::Answer(Status::Refused, diagnostic)) => return Ok(failed(diagnostic)),
+        Err(EarlyExit::Answer(status, diagnostic)) => {
+            return Ok(text.report(status, vec![diagnostic]));
         }
+        Err(EarlyExit::Error(line, error)) => (line, error),
     };
-    Ok(Finding { status, diagnostics: vec![diagnostic], new_text: None })
+    trace.is_uncacheable = true;
+    match error {
+        RunError::Failed(message) => Ok(failed(Diagnostic::error(line, message))),
+        RunError::MissingTool(message) => {
+            Ok(Report { lacks_tool: true, ..failed(Diagnostic::error(line, message)) })
+        }
+        RunError::Held(why) => {
+            let command = if text.purpose == Purpose::Test { "test" } else { "update" };
+            let message = format!("held back because {why}; run `mirctl {command}` on it");
+            Ok(text.report(Status::Held, vec![Diagnostic::warning(line, message)]))
+        }
+        other => Err(other),
+    }
 }
 
-fn keep(runner: Runner, input: Input, digest: &Hash, finding: Finding) -> Evaluation {
-    let (engine, trace) = (&runner.request.engine, runner.trace.into_inner());
-    if runner.priority.is_some() {
-        history::keep(engine, input, &trace);
+/// Stores the verdict and the test's history, and completes the report.
+fn keep(
+    engine: &Engine,
+    job: Job,
+    text: TestText,
+    digest: &Hash,
+    mut report: Report,
+    trace: Trace,
+) -> Report {
+    if job.policy != Policy::LookUp {
+        history::keep(engine.cache(), text, &trace);
     }
-    let change_id =
-        finding.new_text.as_ref().map(|text| Key::new("change").hash(digest).bytes(text).finish());
+    report.change_id =
+        report.new_text.as_ref().map(|new| Key::new("change").hash(digest).bytes(new).finish());
+    (report.compiled, report.cached) = (trace.compiled, trace.cached);
+    // An editor's text changes with every pause, and its runs are cached anyway.
+    if !text.is_on_disk {
+        return report;
+    }
     let verdict = Verdict {
-        status: finding.status,
-        diagnostics: finding.diagnostics,
+        status: report.status,
+        diagnostics: report.diagnostics.clone(),
         compiled: trace.compiled,
         cached: trace.cached,
-        change_id,
-        dependencies: trace.dependencies,
-        is_volatile: trace.is_volatile,
+        change_id: report.change_id,
+        inputs: trace.inputs.into_iter().collect(),
+        is_uncacheable: trace.is_uncacheable,
     };
-    let evaluation = Evaluation {
-        report: verdict.first_report(input.path),
-        new_text: finding.new_text,
-        is_volatile: verdict.is_volatile,
-    };
-    // An editor's text changes with every pause, and its runs are cached anyway.
-    if input.is_on_disk {
-        let key = Verdict::key(runner.folder, input.purpose, input.path, digest);
-        if !verdict.is_volatile {
-            if let Some((id, text)) = change_id.zip(evaluation.new_text.as_ref()) {
-                engine.store.put(Table::Texts, id.as_bytes(), text);
-            }
-            engine.save(Table::Verdicts, &key, &verdict);
+    let key = verdict_key(job.folder, text.purpose, text.path, digest);
+    if !verdict.is_uncacheable {
+        if let Some((id, new)) = report.change_id.zip(report.new_text.as_ref()) {
+            engine.cache().store.put(Table::Texts, id.as_bytes(), new);
         }
-        engine.memory.keep_verdict(input.path, key, Arc::new(verdict));
-        engine.news.send_replace(());
+        engine.cache().save(Table::Verdicts, &key, &verdict);
     }
-    evaluation
+    let is_kept = !verdict.is_uncacheable || job.policy == Policy::Unattended;
+    engine.memory.set_verdict(text.path, key, is_kept.then(|| Arc::new(verdict)));
+    engine.status_changed.send_replace(());
+    report
 }
 
 /// Evaluates an editor's text.
 pub async fn evaluate_buffer(
-    request: &Arc<Request>,
+    request: &Request,
     path: &Path,
     bytes: &Bytes,
     selection: Selection,
-) -> anyhow::Result<Evaluation> {
-    debug_assert!(request.trust == Trust::Confined);
+) -> Result<Report, RunError> {
     let purpose = selection.purpose(mirctl_checks::has_generated_header(bytes));
-    let input = Input { path, bytes, is_on_disk: false, purpose };
-    evaluate(request, input, Some(Priority::INTERACTIVE))
-        .await
-        .map_err(|halt| anyhow::anyhow!("{halt}"))
+    let text = TestText { path, bytes, is_on_disk: false, purpose };
+    evaluate(request, text, Policy::Unattended, Priority::first(Class::Save)).await
 }

@@ -4,16 +4,16 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::future::join_all;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, stream};
 use mirctl_checks::{Change, Diagnostic, GeneratingLine, Plan, Rendered, Severity, Source, Stdin};
 use mirctl_runline::{CommandList, RunLine, Script};
 
-use super::Status;
-use super::evaluate::Input;
-use super::support::Lack;
-use super::verdict::{Early, Finding};
-use crate::exec::{Failure, Outcome, Runner, Shell, Style, Subject, pasteable, quote};
+use super::job::{EarlyExit, Job, TestText};
+use super::requirements::UnmetRequirement;
 use crate::request::Folder;
+use crate::run::{Style, TestFile, Trace};
+use crate::shell::{Failure, Outcome, pasteable, quote};
+use crate::verdict::{Report, Status};
 
 /// What tools say when the build lacks the back end that they were asked for.
 const MISSING_TARGET: [&str; 4] = [
@@ -27,29 +27,33 @@ const EACH_AHEAD: usize = 4;
 
 pub struct Planned {
     pub plan: Plan,
-    pub subject: Subject,
+    pub test: TestFile,
     pub run_lines: Vec<RunLine>,
 }
 
-pub async fn regenerate(runner: &Runner<'_>, input: Input<'_>) -> Result<Finding, Early> {
-    let (engine, settings) = (&runner.request.engine, &runner.request.settings);
-    let mut planned = engine.compute_on(input.bytes.len(), || plan(runner, input)).await?;
-    let mut outputs = planned.run_all(runner).await?;
+pub async fn regenerate(
+    job: Job<'_>,
+    input: TestText<'_>,
+    trace: &mut Trace,
+) -> Result<Report, EarlyExit> {
+    let (quota, settings) = (job.quota(), job.settings());
+    let mut planned = quota.compute_on(input.bytes.len(), || plan(job, input)).await?;
+    let mut outputs = planned.run_all(job, trace).await?;
     let mut is_repaired = false;
     if settings.fix_prefixes
-        && let Some(repaired) = engine.compute(|| planned.plan.fix_prefixes(&outputs)).await
+        && let Some(repaired) = quota.compute(|| planned.plan.fix_prefixes(&outputs)).await
     {
-        let repaired = Input { bytes: &repaired.into(), is_on_disk: false, ..input };
-        planned = engine.compute(|| plan(runner, repaired)).await?;
+        let repaired = TestText { bytes: &repaired.into(), is_on_disk: false, ..input };
+        planned = quota.compute(|| plan(job, repaired)).await?;
         // The repair changes FileCheck's flags only, so these are the same runs, and are not counted again.
-        let counted = runner.trace.lock().cached;
-        outputs = planned.run_all(runner).await?;
-        runner.trace.lock().cached = counted;
+        let counted = trace.cached;
+        outputs = planned.run_all(job, trace).await?;
+        trace.cached = counted;
         is_repaired = true;
     }
     let bytes = input.bytes.len() + outputs.iter().flatten().map(Bytes::len).sum::<usize>();
     let Rendered { text, change, findings: mut diagnostics, verify } =
-        engine.compute_on(bytes, || planned.plan.render(&outputs)).await?;
+        quota.compute_on(bytes, || planned.plan.render(&outputs)).await?;
     let is_changed = match change {
         _ if is_repaired => text != input.bytes[..],
         Change::None => false,
@@ -62,42 +66,42 @@ pub async fn regenerate(runner: &Runner<'_>, input: Input<'_>) -> Result<Finding
     if !is_changed || settings.force {
         diagnostics.iter_mut().for_each(|found| found.severity = Severity::Warning);
     } else if !is_refused(&diagnostics) {
-        let new = Subject::new(input.path.to_owned(), Bytes::copy_from_slice(&text), false, None);
-        let checks =
-            verify.iter().map(|&index| planned.verify(runner, &new, index, &outputs[index]));
-        let failures = join_all(checks).await.into_iter().collect::<Result<Vec<_>, _>>()?;
+        let new = TestFile::new(input.path.to_owned(), Bytes::copy_from_slice(&text), false, None);
+        let (planned, new, outputs) = (&planned, &new, &outputs);
+        let checks = verify.into_iter().map(|index| async move {
+            let mut trace = Trace::default();
+            (planned.verify(job, new, index, &outputs[index], &mut trace).await, trace)
+        });
+        let failures =
+            trace.gather(join_all(checks).await).into_iter().collect::<Result<Vec<_>, _>>()?;
         diagnostics.extend(failures.into_iter().flatten().next());
     }
     Ok(match is_changed {
-        _ if is_refused(&diagnostics) => {
-            Finding { status: Status::Refused, diagnostics, new_text: None }
-        }
-        true => Finding { status: Status::Stale, diagnostics, new_text: Some(text) },
-        false => Finding { status: Status::Unchanged, diagnostics, new_text: None },
+        _ if is_refused(&diagnostics) => input.report(Status::Refused, diagnostics),
+        true => Report { new_text: Some(text.into()), ..input.report(Status::Stale, diagnostics) },
+        false => input.report(Status::Unchanged, diagnostics),
     })
 }
 
-pub fn plan(runner: &Runner, input: Input) -> Result<Planned, Early> {
-    let (folder, settings) = (runner.folder, &runner.request.settings);
+pub fn plan(job: Job, input: TestText) -> Result<Planned, EarlyExit> {
+    let (folder, settings) = (job.folder, job.settings());
     let name = input.path.file_name().unwrap_or_default().to_string_lossy();
     let source = Arc::new(Source::parse(&name, input.bytes)?);
     let is_clean = source.text() == input.bytes;
     let text = if is_clean { input.bytes.clone() } else { Bytes::copy_from_slice(source.text()) };
-    let subject = Subject::new(
+    let test = TestFile::new(
         input.path.to_owned(),
         text,
         input.is_on_disk && is_clean,
         Some(source.clone()),
     );
-    let script =
-        Script::parse(&subject.text, &folder.features, &folder.substitutions).map_err(|error| {
-            Diagnostic::error(Some(subject.line_on_disk(error.line)), error.message)
-        })?;
+    let script = Script::parse(&test.text, &folder.features, &folder.substitutions)
+        .map_err(|error| Diagnostic::error(Some(test.line_on_disk(error.line)), error.message))?;
     // Checks made without a feature that the test needs would be wrong for those who have it.
     if !settings.force
-        && let Some(Lack { line, message }) = find_lack(folder, &script, &subject)?
+        && let Some(UnmetRequirement { line, message }) = find_unmet(folder, &script, &test)?
     {
-        return Err(Early::skip(line, format!("{message}; use one that does, or --force")));
+        return Err(EarlyExit::skip(line, format!("{message}; use one that does, or --force")));
     }
     let run_lines: Vec<_> = script
         .run_lines
@@ -117,87 +121,99 @@ pub fn plan(runner: &Runner, input: Input) -> Result<Planned, Early> {
                 .ok()
                 .and_then(CommandList::undefined_substitution)
             {
-                return Err(Early::undefined(subject.line_on_disk(run.line), name));
+                return Err(EarlyExit::undefined(test.line_on_disk(run.line), name));
             }
         }
     }
-    Ok(Planned { plan, subject, run_lines: script.run_lines })
+    Ok(Planned { plan, test, run_lines: script.run_lines })
 }
 
-fn find_lack(folder: &Folder, script: &Script, subject: &Subject) -> Result<Option<Lack>, Early> {
-    if let Some(lack) = Lack::of_folder(folder) {
-        return Ok(Some(lack));
+fn find_unmet(
+    folder: &Folder,
+    script: &Script,
+    test: &TestFile,
+) -> Result<Option<UnmetRequirement>, EarlyExit> {
+    if let Some(unmet) = UnmetRequirement::of_folder(folder) {
+        return Ok(Some(unmet));
     }
-    if let Some(lack) = Lack::of_script(script, subject)? {
-        return Ok(Some(lack));
+    if let Some(unmet) = UnmetRequirement::of_script(script, test)? {
+        return Ok(Some(unmet));
     }
     let hidden = script.run_lines.iter().find_map(|run| Some((run, run.unmet.as_ref()?)));
     let Some((run, condition)) = hidden else { return Ok(None) };
-    let line = Some(subject.line_on_disk(run.line));
+    let line = Some(test.line_on_disk(run.line));
     match &run.undecided {
-        Some(feature) => Err(Early::undecided(line, feature)),
-        None => Ok(Some(Lack::new(line, &format!("`%if {condition}`")))),
+        Some(feature) => Err(EarlyExit::undecided(line, feature)),
+        None => Ok(Some(UnmetRequirement::new(line, &format!("`%if {condition}`")))),
     }
 }
 
 impl Planned {
     /// Lets every line finish, so that its result is cached and the first line's error is the one reported.
-    async fn run_all(&self, runner: &Runner<'_>) -> Result<Vec<Vec<Bytes>>, Early> {
-        join_all(self.plan.lines().iter().map(|line| self.run(runner, line)))
-            .await
-            .into_iter()
-            .collect()
+    async fn run_all(&self, job: Job<'_>, trace: &mut Trace) -> Result<Vec<Vec<Bytes>>, EarlyExit> {
+        let results = join_all(self.plan.lines().iter().map(|line| self.run(job, line))).await;
+        trace.gather(results).into_iter().collect()
     }
 
     pub async fn run(
         &self,
-        runner: &Runner<'_>,
+        job: Job<'_>,
         line: &GeneratingLine,
-    ) -> Result<Vec<Bytes>, Early> {
-        let list = &self.parse(line, &line.command)?;
+    ) -> (Result<Vec<Bytes>, EarlyExit>, Trace) {
+        let list = &match self.parse(line, &line.command) {
+            Ok(list) => list,
+            Err(exit) => return (Err(exit), Trace::default()),
+        };
         let inputs = match &line.stdin {
-            Stdin::Test => vec![self.subject.text.clone()],
+            Stdin::Test => vec![self.test.text.clone()],
             Stdin::Nothing => vec![Bytes::new()],
             Stdin::EachOf(inputs) => {
                 inputs.iter().map(|input| Bytes::copy_from_slice(input)).collect()
             }
         };
         let run_one = |stdin: Bytes| async move {
-            let outcome = self.execute(runner, &self.subject, line, list, &stdin).await?;
-            match outcome
-                .failure
-                .filter(|failure| failure.is_crash || !line.may_fail || lacks_target(failure))
-            {
-                Some(failure) => Err(self.explain_failure(runner, line, list, &stdin, &failure)),
+            let mut trace = Trace::default();
+            let outcome = self.execute(job, &self.test, line, list, &stdin, &mut trace).await;
+            let counts = |it: &Failure| it.is_crash || !line.may_fail || lacks_target(it);
+            let output = outcome.and_then(|outcome| match outcome.failure.filter(counts) {
+                Some(failure) => Err(self.explain_failure(job, line, list, &stdin, &failure)),
                 None => Ok(outcome.stdout),
-            }
+            });
+            (output, trace)
         };
-        stream::iter(inputs)
-            .map(run_one)
-            .buffered(runner.request.quota.jobs * EACH_AHEAD)
-            .try_collect()
-            .await
+        let mut results = stream::iter(inputs).map(run_one).buffered(job.quota().jobs * EACH_AHEAD);
+        let (mut outputs, mut trace) = (Vec::new(), Trace::default());
+        while let Some((output, more)) = results.next().await {
+            trace.merge(more);
+            match output {
+                Ok(output) => outputs.push(output),
+                Err(exit) => return (Err(exit), trace),
+            }
+        }
+        (Ok(outputs), trace)
     }
 
     /// Runs the real FileCheck on the new text.
     async fn verify(
         &self,
-        runner: &Runner<'_>,
-        new: &Subject,
+        job: Job<'_>,
+        new: &TestFile,
         index: usize,
         outputs: &[Bytes],
-    ) -> Result<Option<Diagnostic>, Early> {
+        trace: &mut Trace,
+    ) -> Result<Option<Diagnostic>, EarlyExit> {
         let line = &self.plan.lines()[index];
         let checked = match (&line.stdin, outputs) {
             (Stdin::Test | Stdin::Nothing, [output]) => output.clone(),
             _ => {
-                self.execute(runner, new, line, &self.parse(line, &line.command)?, &new.text)
+                self.execute(job, new, line, &self.parse(line, &line.command)?, &new.text, trace)
                     .await?
                     .stdout
             }
         };
-        let outcome =
-            self.execute(runner, new, line, &self.parse(line, &line.filecheck)?, &checked).await?;
+        let outcome = self
+            .execute(job, new, line, &self.parse(line, &line.filecheck)?, &checked, trace)
+            .await?;
         Ok(outcome.failure.map(|failure| {
             let advice = "the new checks would not pass, so nothing was written (--force writes them; lines below are the new text's)";
             Diagnostic::error(Some(self.line_of(line)), format!("{advice}: {}", failure.describe()))
@@ -205,53 +221,56 @@ impl Planned {
     }
 
     pub fn line_of(&self, line: &GeneratingLine) -> usize {
-        self.subject.line_on_disk(line.line)
+        self.test.line_on_disk(line.line)
     }
 
-    fn parse(&self, line: &GeneratingLine, text: &str) -> Result<CommandList, Early> {
+    fn parse(&self, line: &GeneratingLine, text: &str) -> Result<CommandList, EarlyExit> {
         let at = self.line_of(line);
         let list =
             CommandList::parse(text).map_err(|message| Diagnostic::error(Some(at), message))?;
         match list.undefined_substitution() {
-            Some(name) => Err(Early::undefined(at, name)),
+            Some(name) => Err(EarlyExit::undefined(at, name)),
             None => Ok(list),
         }
     }
 
     async fn execute(
         &self,
-        runner: &Runner<'_>,
-        subject: &Subject,
+        job: Job<'_>,
+        test: &TestFile,
         line: &GeneratingLine,
         list: &CommandList,
         stdin: &Bytes,
-    ) -> Result<Outcome, Early> {
+        trace: &mut Trace,
+    ) -> Result<Outcome, EarlyExit> {
         let at = self.line_of(line);
-        let mut shell = Shell::new(runner, subject, Style::Script);
-        shell.run(at, &line.command, list, stdin).await.map_err(|halt| Early::Halt(Some(at), halt))
+        let mut shell = job.shell(test, Style::Script);
+        let outcome = shell.run(at, &line.command, list, stdin).await;
+        trace.merge(shell.trace);
+        outcome.map_err(|error| EarlyExit::Error(Some(at), error))
     }
 
     fn explain_failure(
         &self,
-        runner: &Runner,
+        job: Job,
         line: &GeneratingLine,
         list: &CommandList,
         stdin: &[u8],
         failure: &Failure,
-    ) -> Early {
+    ) -> EarlyExit {
         let at = self.line_of(line);
         if lacks_target(failure) {
             let said = failure.message.lines().next().unwrap_or_default();
-            return Early::skip(
+            return EarlyExit::skip(
                 Some(at),
                 format!(
                     "this build lacks the target of this RUN line; use one that has it\n  {said}"
                 ),
             );
         }
-        let paste = |input| pasteable(list, &self.subject, &runner.folder.toolchain, input);
+        let paste = |input| pasteable(list, &self.test, &job.folder.context.toolchain, input);
         let command = match line.stdin {
-            Stdin::Test => paste(Some(format!("< {}", quote(&self.subject.path)))),
+            Stdin::Test => paste(Some(format!("< {}", quote(&self.test.path)))),
             Stdin::Nothing => paste(None),
             Stdin::EachOf(_) => format!(
                 "printf '%s\\n' {} | {}",

@@ -1,7 +1,6 @@
 //! Each test's last runs: how long they took, for scheduling, and why they ran, for `explain`.
 
-use std::path::Path;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use blake3::Hash;
@@ -9,13 +8,19 @@ use mirctl_checks::Diagnostic;
 use mirctl_store::Table;
 use serde::{Deserialize, Serialize};
 
-use super::evaluate::{Input, conclude};
+use super::evaluate::conclude;
+use super::job::{Job, TestText};
 use super::{Purpose, Selection, Test};
-use crate::engine::Engine;
-use crate::exec::{RunRecord, Runner, Trace};
+use crate::cache::Cache;
 use crate::key::Key;
 use crate::request::Request;
+use crate::run::{RunNote, Trace};
+use crate::schedule::{Class, Priority};
+use crate::settings::Policy;
 
+/// A run is slow once it has taken this long, and `SLOWDOWN` times as long as its whole test used to.
+const SLOW: Duration = Duration::from_secs(5);
+const SLOWDOWN: u32 = 4;
 /// Compile time for each byte of a test, as a guess for one that has never run.
 const TIME_FOR_A_BYTE: Duration = Duration::from_micros(3);
 
@@ -23,13 +28,13 @@ const TIME_FOR_A_BYTE: Duration = Duration::from_micros(3);
 struct History {
     /// Of compiling every run.
     duration: Option<Duration>,
-    runs: Vec<Past>,
+    runs: Vec<PastRun>,
 }
 
 #[derive(Deserialize, Serialize)]
-struct Past {
+struct PastRun {
     line: usize,
-    record: RunRecord,
+    note: RunNote,
     /// Why it was last compiled here.
     cause: Option<String>,
 }
@@ -42,80 +47,108 @@ pub struct Explained {
 }
 
 fn key(path: &Path, purpose: Purpose) -> Hash {
-    Key::new("history").text(path).bytes([purpose as u8]).finish()
+    Key::new("past runs").text(path).bytes([purpose as u8]).finish()
 }
 
 impl History {
-    fn load(engine: &Engine, path: &Path, purpose: Purpose) -> History {
-        engine.load(Table::History, &key(path, purpose)).unwrap_or_default()
+    fn load(cache: &Cache, path: &Path, purpose: Purpose) -> History {
+        cache.load(Table::History, &key(path, purpose)).unwrap_or_default()
     }
 
     /// The same command, or else the one that stood on its line and has since gone.
-    fn earlier(&self, line: usize, record: &RunRecord, now: &Trace) -> Option<&Past> {
+    fn earlier(&self, line: usize, note: &RunNote, now: &Trace) -> Option<&PastRun> {
         let is_gone =
-            |past: &Past| now.records.values().all(|record| record.command != past.record.command);
-        let same_command = self.runs.iter().find(|past| past.record.command == record.command);
+            |past: &PastRun| now.notes.values().all(|note| note.command != past.note.command);
+        let same_command = self.runs.iter().find(|past| past.note.command == note.command);
         same_command.or_else(|| self.runs.iter().find(|past| past.line == line && is_gone(past)))
     }
 }
 
-fn why_missed(record: &RunRecord, earlier: Option<&Past>) -> String {
-    match (&record.opacity, earlier.map(|past| past.record.parts.differences(&record.parts))) {
-        (Some(why), _) => format!("it is never cached: {why}"),
+fn why_missed(note: &RunNote, earlier: Option<&PastRun>) -> String {
+    // Most reasons not to cache a run show only once it is made.
+    let same_run = earlier.filter(|past| past.note.parts == note.parts);
+    if let Some(why) =
+        note.uncacheable.as_ref().or(same_run.and_then(|it| it.note.uncacheable.as_ref()))
+    {
+        return format!("it is never cached: {why}");
+    }
+    match (&note.changed_input, earlier) {
+        (Some(input), _) => format!("{input} changed"),
         (None, None) => "it had not run before".to_owned(),
-        (None, Some(differences)) if differences.is_empty() => {
+        (None, Some(_)) if same_run.is_some() => {
             "no input changed, but its result was not kept".to_owned()
         }
-        (None, Some(differences)) => differences.join(", and "),
+        (None, Some(past)) => past.note.parts.differences(&note.parts).join(", and "),
     }
 }
 
-pub fn keep(engine: &Engine, input: Input, trace: &Trace) {
-    if trace.records.is_empty() {
+pub fn keep(cache: &Cache, input: TestText, trace: &Trace) {
+    if trace.notes.is_empty() {
         return;
     }
-    let before = History::load(engine, input.path, input.purpose);
-    let runs = trace.records.iter().map(|(&line, record)| {
-        let earlier = before.earlier(line, record, trace);
-        let cause = match record.was_cached {
+    let before = History::load(cache, input.path, input.purpose);
+    let runs = trace.notes.iter().map(|(&line, note)| {
+        let earlier = before.earlier(line, note, trace);
+        let cause = match note.was_cached {
             true => earlier
-                .filter(|past| past.record.parts == record.parts)
+                .filter(|past| past.note.parts == note.parts)
                 .and_then(|past| past.cause.clone()),
-            false => Some(why_missed(record, earlier)),
+            false => Some(why_missed(note, earlier)),
         };
-        Past { line, record: record.clone(), cause }
+        PastRun { line, note: note.clone(), cause }
     });
     let duration = (trace.compiled > 0)
         .then(|| trace.compile_time * (trace.compiled + trace.cached) / trace.compiled);
     let history = History { duration: duration.or(before.duration), runs: runs.collect() };
-    engine.save(Table::History, &key(input.path, input.purpose), &history);
+    cache.save(Table::History, &key(input.path, input.purpose), &history);
 }
 
-pub fn estimate(engine: &Engine, test: &Test) -> Duration {
+pub fn estimate(cache: &Cache, test: &Test) -> Duration {
     let guess = || TIME_FOR_A_BYTE * u32::try_from(test.stamp.size()).unwrap_or(u32::MAX);
-    History::load(engine, &test.path, test.purpose).duration.unwrap_or_else(guess)
+    History::load(cache, &test.path, test.purpose).duration.unwrap_or_else(guess)
+}
+
+/// A test with a run that is taking far longer than the test used to.
+pub struct SlowTest {
+    pub path: PathBuf,
+    pub elapsed: Duration,
+    /// How long all its compiles took the last time.
+    pub usual: Option<Duration>,
+}
+
+pub fn slow_tests(request: &Request, purpose: Purpose) -> Vec<SlowTest> {
+    let running = request.activity.running().into_iter().filter(|(_, elapsed)| *elapsed >= SLOW);
+    let tests = running.map(|(path, elapsed)| {
+        let usual = History::load(request.engine.cache(), &path, purpose).duration;
+        SlowTest { path, elapsed, usual }
+    });
+    tests.filter(|test| test.usual.is_none_or(|usual| test.elapsed >= usual * SLOWDOWN)).collect()
 }
 
 /// Looks up each RUN line of a test without compiling. The diagnostics say why there are none.
 pub async fn explain(
-    request: &Arc<Request>,
+    request: &Request,
     path: &Path,
 ) -> anyhow::Result<(Vec<Explained>, Vec<Diagnostic>)> {
-    let engine = &request.engine;
     let file = crate::files::read(path)
         .map_err(|error| anyhow::anyhow!("{}: cannot read it: {error}", path.display()))?;
-    let folder = engine.compute(|| request.folder_of(path)).await?;
+    let folder = request.quota.compute(|| request.folder_of(path)).await?;
     let purpose = Selection::Both.purpose(mirctl_checks::has_generated_header(&file.bytes));
-    let runner = Runner::new(request, &folder, None);
-    let finding =
-        conclude(&runner, Input { path, bytes: &file.bytes, is_on_disk: true, purpose }).await;
-    let (trace, history) = (runner.trace.into_inner(), History::load(engine, path, purpose));
-    let runs = trace.records.iter().map(|(&line, record)| {
-        let earlier = history.earlier(line, record, &trace);
+    let job = Job {
+        folder: &folder,
+        policy: Policy::LookUp,
+        priority: Priority::first(Class::SmallCommand),
+    };
+    let (text, mut trace) =
+        (TestText { path, bytes: &file.bytes, is_on_disk: true, purpose }, Trace::default());
+    let report = conclude(job, text, &mut trace).await;
+    let history = History::load(request.engine.cache(), path, purpose);
+    let runs = trace.notes.iter().map(|(&line, note)| {
+        let earlier = history.earlier(line, note, &trace);
         let reasons = match earlier
-            .map(|past| (past.record.parts.differences(&record.parts), &past.cause))
+            .map(|past| (past.note.parts.differences(&note.parts), &past.cause))
         {
-            _ if !record.was_cached => vec![why_missed(record, earlier)],
+            _ if !note.was_cached => vec![why_missed(note, earlier)],
             Some((differences, Some(cause))) if differences.is_empty() => {
                 vec![
                     "nothing changed since the last time".to_owned(),
@@ -129,7 +162,7 @@ pub async fn explain(
                 "the same run was made before, perhaps for another test or checkout".to_owned(),
             ],
         };
-        Explained { line, command: record.command.clone(), is_cached: record.was_cached, reasons }
+        Explained { line, command: note.command.clone(), is_cached: note.was_cached, reasons }
     });
-    Ok((runs.collect(), finding.map(|finding| finding.diagnostics).unwrap_or_default()))
+    Ok((runs.collect(), report.map(|report| report.diagnostics).unwrap_or_default()))
 }

@@ -3,35 +3,33 @@
 use bytes::Bytes;
 use futures::future::join_all;
 use mirctl_checks::Diagnostic;
-use mirctl_runline::{CommandList, Redirect, RunLine, Script, Truth, Word};
+use mirctl_runline::{Command, CommandList, Redirect, RunLine, Script, Truth, Word};
 
-use super::Status;
-use super::evaluate::Input;
-use super::support::Lack;
-use super::verdict::{Early, Finding};
-use crate::exec::{Failure, Runner, Shell, Style, Subject, pasteable};
+use super::job::{EarlyExit, Job, TestText};
+use super::requirements::UnmetRequirement;
 use crate::request::LOCAL_RULES_FEATURE;
-use crate::toolchain::Kind;
+use crate::run::{Style, TestFile, Trace};
+use crate::shell::{Failure, MISSING_BUILTINS, Shell, pasteable};
+use crate::toolchain::ToolEntry;
+use crate::verdict::{Report, Status};
 
-/// Builtins of lit's shell that this one lacks.
-const MISSING_BUILTINS: [&str; 4] = ["popd", "pushd", "ulimit", "umask"];
-
+/// A test whose RUN lines are ready to run.
 pub struct Prepared {
-    pub subject: Subject,
+    pub file: TestFile,
     pub lines: Vec<(RunLine, CommandList)>,
     style: Style,
     expected_to_fail: bool,
-    /// No line can leave anything behind for a later one.
-    is_parallel: bool,
+    /// No line looks as if it leaves anything behind for a later one.
+    looks_independent: bool,
 }
 
-pub async fn run(runner: &Runner<'_>, input: Input<'_>) -> Result<Finding, Early> {
-    let test =
-        runner.request.engine.compute_on(input.bytes.len(), || prepare(runner, input)).await?;
-    let chains: Vec<_> =
-        test.lines.chunks(if test.is_parallel { 1 } else { test.lines.len() }).collect();
-    let results = join_all(chains.iter().map(|chain| test.run_chain(runner, chain))).await;
-    let failure = results.into_iter().find_map(Result::transpose).transpose()?;
+pub async fn run(
+    job: Job<'_>,
+    input: TestText<'_>,
+    trace: &mut Trace,
+) -> Result<Report, EarlyExit> {
+    let test = job.quota().compute_on(input.bytes.len(), || prepare(job, input)).await?;
+    let failure = test.run_all(job, trace).await?;
     let (status, diagnostic) = match (failure, test.expected_to_fail) {
         (None, false) => (Status::Pass, None),
         (Some(_), true) => (Status::Xfail, None),
@@ -41,22 +39,22 @@ pub async fn run(runner: &Runner<'_>, input: Input<'_>) -> Result<Finding, Early
             Some(Diagnostic::error(None, "it passes but is marked XFAIL; remove the mark")),
         ),
     };
-    Ok(Finding { status, diagnostics: diagnostic.into_iter().collect(), new_text: None })
+    Ok(input.report(status, diagnostic.into_iter().collect()))
 }
 
-pub fn prepare(runner: &Runner, input: Input) -> Result<Prepared, Early> {
-    let folder = runner.folder;
-    let unsupported = |Lack { line, message }| {
-        Err(Early::Finding(Status::Unsupported, Diagnostic::warning(line, message)))
+pub fn prepare(job: Job, input: TestText) -> Result<Prepared, EarlyExit> {
+    let folder = job.folder;
+    let unsupported = |UnmetRequirement { line, message }| {
+        Err(EarlyExit::Answer(Status::Unsupported, Diagnostic::warning(line, message)))
     };
-    if let Some(lack) = Lack::of_folder(folder) {
-        return unsupported(lack);
+    if let Some(unmet) = UnmetRequirement::of_folder(folder) {
+        return unsupported(unmet);
     }
     if let Some(config) = &folder.unread_rules {
         let advice = format!(
             "if they let it run here, set `{LOCAL_RULES_FEATURE} = true` under [features] in mirctl.toml"
         );
-        return Err(Early::skip(
+        return Err(EarlyExit::unable(
             None,
             format!("{} has rules that only lit can follow; {advice}", config.display()),
         ));
@@ -67,53 +65,44 @@ pub fn prepare(runner: &Runner, input: Input) -> Result<Prepared, Early> {
     let script = Script::parse(&text, &folder.features, &folder.substitutions)
         .map_err(|error| Diagnostic::error(Some(error.line), error.message))?;
     if script.run_lines.is_empty() {
-        return Err(Early::skip(None, "it has no RUN line; add one".to_owned()));
+        return Err(EarlyExit::unable(None, "it has no RUN line; add one".to_owned()));
     }
-    let subject = Subject::new(input.path.to_owned(), text, is_on_disk, None);
-    if let Some(lack) = Lack::of_script(&script, &subject)? {
-        return unsupported(lack);
+    let file = TestFile::new(input.path.to_owned(), text, is_on_disk, None);
+    if let Some(unmet) = UnmetRequirement::of_script(&script, &file)? {
+        return unsupported(unmet);
     }
     let expected_to_fail = match script.expected_to_fail {
         Truth::Known(expected) => expected,
-        Truth::Unknown(feature) => return Err(Early::undecided(None, &feature)),
+        Truth::Unknown(feature) => return Err(EarlyExit::undecided(None, &feature)),
     };
     let lines = script.run_lines.into_iter().map(parse).collect::<Result<Vec<_>, _>>()?;
     let commands = || lines.iter().flat_map(|(_, list)| list.commands());
     let path_matters = commands()
         .flat_map(|command| command.all_words())
         .any(|word| word.mentions_test() && !word.is_test());
-    let is_parallel = commands().all(|command| {
-        let writes_file = |redirect: &Redirect| matches!(redirect, Redirect::Write { file, .. } if !is_stream(file));
-        let names_output = |pair: &[Word]| pair[0].text() == Some("-o") && !is_stream(&pair[1]);
-        program(&command.words).is_some_and(|name| matches!(name, "grep" | "sed" | "echo") || Kind::of(name).is_llvm() && name != "split-file")
-            && !command.all_words().any(Word::mentions_temporary)
-            && !command.redirects.iter().any(writes_file)
-            && !command.words.windows(2).any(names_output)
-    });
+    let looks_independent = commands().all(looks_stateless);
     Ok(Prepared {
-        subject,
+        file,
         lines,
         style: Style::Lit { path_matters },
         expected_to_fail,
-        is_parallel,
+        looks_independent,
     })
 }
 
-fn parse(run: RunLine) -> Result<(RunLine, CommandList), Early> {
+fn parse(run: RunLine) -> Result<(RunLine, CommandList), EarlyExit> {
     if let Some(feature) = &run.undecided {
-        return Err(Early::undecided(Some(run.line), feature));
+        return Err(EarlyExit::undecided(Some(run.line), feature));
     }
     let list = CommandList::parse(&run.text)
         .map_err(|message| Diagnostic::error(Some(run.line), message))?;
     if let Some(name) = list.undefined_substitution() {
-        return Err(Early::undefined(run.line, name));
+        return Err(EarlyExit::undefined(run.line, name));
     }
-    if let Some(name) = list
-        .commands()
-        .filter_map(|command| program(&command.words))
-        .find(|name| MISSING_BUILTINS.contains(name))
+    if let Some(name) =
+        list.commands().filter_map(Command::program).find(|name| MISSING_BUILTINS.contains(name))
     {
-        return Err(Early::skip(
+        return Err(EarlyExit::unable(
             Some(run.line),
             format!("mirctl's shell has no `{name}`; run this test with lit"),
         ));
@@ -121,8 +110,15 @@ fn parse(run: RunLine) -> Result<(RunLine, CommandList), Early> {
     Ok((run, list))
 }
 
-fn program(words: &[Word]) -> Option<&str> {
-    words.iter().map(Word::text).find(|word| !matches!(word, Some("not" | "--crash")))?
+/// Whether a command's words show no file that it writes, and no change to the shell.
+fn looks_stateless(command: &Command) -> bool {
+    let writes_file =
+        |it: &Redirect| matches!(it, Redirect::Write { file, .. } if !is_stream(file));
+    let names_output = |pair: &[Word]| pair[0].text() == Some("-o") && !is_stream(&pair[1]);
+    command.program().is_some_and(|name| name == "echo" || !ToolEntry::of(name).writes_files)
+        && !command.all_words().any(Word::mentions_temporary)
+        && !command.redirects.iter().any(writes_file)
+        && !command.words.windows(2).any(names_output)
 }
 
 fn is_stream(word: &Word) -> bool {
@@ -130,8 +126,8 @@ fn is_stream(word: &Word) -> bool {
 }
 
 impl Prepared {
-    pub fn shell<'a>(&'a self, runner: &'a Runner<'a>) -> Shell<'a> {
-        let mut shell = Shell::new(runner, &self.subject, self.style);
+    pub fn shell<'a>(&'a self, job: Job<'a>) -> Shell<'a> {
+        let mut shell = job.shell(&self.file, self.style);
         shell.may_crash = self.expected_to_fail;
         shell
     }
@@ -139,33 +135,66 @@ impl Prepared {
     pub async fn run_line(
         shell: &mut Shell<'_>,
         (run, list): &(RunLine, CommandList),
-    ) -> Result<(Bytes, Option<Failure>), Early> {
+    ) -> Result<(Bytes, Option<Failure>), EarlyExit> {
         let outcome = shell.run(run.line, &run.text, list, &Bytes::new()).await;
         outcome
             .map(|outcome| (outcome.stdout, outcome.failure))
-            .map_err(|halt| Early::Halt(Some(run.line), halt))
+            .map_err(|error| EarlyExit::Error(Some(run.line), error))
     }
 
-    /// Runs lines in order, in one private folder, up to the first that fails.
-    async fn run_chain(
+    /// Gives the first failure. Lines that look independent run side by side. If one is then seen
+    /// to leave a file that a later one could read, they run again in order.
+    async fn run_all(
         &self,
-        runner: &Runner<'_>,
-        chain: &[(RunLine, CommandList)],
-    ) -> Result<Option<Diagnostic>, Early> {
-        let mut shell = self.shell(runner);
-        for (index, line) in chain.iter().enumerate() {
-            let (_, Some(failure)) = Prepared::run_line(&mut shell, line).await? else { continue };
-            let so_far = chain[..=index]
-                .iter()
-                .map(|(_, list)| pasteable(list, &self.subject, &runner.folder.toolchain, None));
-            let commands: String = so_far.map(|command| format!("\n    {command}")).collect();
-            let (at, text) = (line.0.line, &line.0.text);
-            let message = format!(
-                "{}\n  RUN line at line {at}: {text}\n  to reproduce:{commands}",
-                failure.describe()
-            );
-            return Ok(Some(Diagnostic::error(Some(failure.line.unwrap_or(at)), message)));
+        job: Job<'_>,
+        trace: &mut Trace,
+    ) -> Result<Option<Diagnostic>, EarlyExit> {
+        if self.looks_independent {
+            let results =
+                join_all(self.lines.chunks(1).map(|line| self.run_in_order(job, line))).await;
+            let has_written = results.iter().rev().skip(1).any(|(_, trace)| trace.has_written);
+            if !has_written {
+                return trace.gather(results).into_iter().find_map(Result::transpose).transpose();
+            }
         }
-        Ok(None)
+        let (failure, more) = self.run_in_order(job, &self.lines).await;
+        trace.merge(more);
+        failure
+    }
+
+    /// Runs lines in one private folder, up to the first that fails.
+    async fn run_in_order(
+        &self,
+        job: Job<'_>,
+        lines: &[(RunLine, CommandList)],
+    ) -> (Result<Option<Diagnostic>, EarlyExit>, Trace) {
+        let mut shell = self.shell(job);
+        for (index, line) in lines.iter().enumerate() {
+            let failure = match Prepared::run_line(&mut shell, line).await {
+                Ok((_, None)) => continue,
+                Ok((_, Some(failure))) => Ok(Some(self.describe(job, &lines[..=index], &failure))),
+                Err(exit) => Err(exit),
+            };
+            return (failure, shell.trace);
+        }
+        (Ok(None), shell.trace)
+    }
+
+    /// Describes the failure of the last of `lines`.
+    fn describe(
+        &self,
+        job: Job,
+        lines: &[(RunLine, CommandList)],
+        failure: &Failure,
+    ) -> Diagnostic {
+        let toolchain = &job.folder.context.toolchain;
+        let commands = lines.iter().map(|(_, list)| pasteable(list, &self.file, toolchain, None));
+        let commands: String = commands.map(|command| format!("\n    {command}")).collect();
+        let (RunLine { line, text, .. }, _) = &lines[lines.len() - 1];
+        let message = format!(
+            "{}\n  RUN line at line {line}: {text}\n  to reproduce:{commands}",
+            failure.describe()
+        );
+        Diagnostic::error(Some(failure.line.unwrap_or(*line)), message)
     }
 }

@@ -4,20 +4,20 @@ mod batch;
 mod evaluate;
 mod generate;
 mod history;
+mod job;
 mod lit;
-mod memory;
 mod outputs;
-mod report;
+mod requirements;
 mod review;
-mod support;
 mod survey;
-mod verdict;
 
 pub use batch::{Batch, Order, Writing};
-pub use evaluate::{Purpose, evaluate_buffer};
-pub use history::{Explained, explain};
-pub use memory::Memory;
+pub use evaluate::evaluate_buffer;
+pub use history::{Explained, SlowTest, explain, slow_tests};
+pub use job::Purpose;
 pub use outputs::{Excerpt, Query, RunOutput, outputs};
-pub use report::{Report, Status};
 pub use review::{Diff, Review};
 pub use survey::{Selection, Survey, Test};
+
+/// How often work is started over because a test, or a tool, changed meanwhile.
+pub const ATTEMPTS: usize = 5;

@@ -1,7 +1,6 @@
 //! What a test's RUN lines hand to FileCheck, for `show` and `grep`.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use bstr::ByteSlice;
 use bytes::Bytes;
@@ -9,12 +8,13 @@ use futures::future::join_all;
 use mirctl_checks::Diagnostic;
 use regex::bytes::Regex;
 
-use super::evaluate::Input;
+use super::batch::catch_panic;
+use super::job::{EarlyExit, Job, TestText};
 use super::lit::{self, Prepared};
-use super::verdict::Early;
 use super::{Purpose, Test, generate};
-use crate::exec::{Halt, Priority, Runner};
 use crate::request::Request;
+use crate::run::RunError;
+use crate::schedule::Priority;
 
 pub struct Query {
     /// From 1.
@@ -38,47 +38,63 @@ pub struct Excerpt {
 }
 
 /// A RUN line, and what came of it.
-type Printed = (RunOutput, Result<Vec<Bytes>, Early>);
+type Printed = (RunOutput, Result<Vec<Bytes>, EarlyExit>);
 
 pub async fn outputs(
-    request: &Arc<Request>,
+    request: &Request,
+    test: &Test,
+    query: &Query,
+    priority: Priority,
+) -> Vec<RunOutput> {
+    catch_panic(excerpts(request, test, query, priority)).await.unwrap_or_else(|message| {
+        vec![RunOutput {
+            diagnostics: vec![Diagnostic::error(None, message)],
+            ..Default::default()
+        }]
+    })
+}
+
+async fn excerpts(
+    request: &Request,
     test: &Test,
     query: &Query,
     priority: Priority,
 ) -> Vec<RunOutput> {
     let printed = collect(request, test, query, priority)
         .await
-        .unwrap_or_else(|early| vec![(RunOutput::default(), Err(early))]);
+        .unwrap_or_else(|exit| vec![(RunOutput::default(), Err(exit))]);
     let narrow = |(mut output, result): Printed| {
         match result {
             Ok(texts) => output.excerpts = query.excerpts(&texts.concat()),
-            Err(Early::Finding(_, diagnostic)) => output.diagnostics.push(diagnostic),
-            Err(Early::Halt(line, halt)) => {
-                output.diagnostics.push(Diagnostic::error(line, halt.to_string()))
+            Err(EarlyExit::Answer(_, diagnostic)) => output.diagnostics.push(diagnostic),
+            Err(EarlyExit::Error(line, error)) => {
+                output.diagnostics.push(Diagnostic::error(line, error.to_string()))
             }
         }
         (!output.excerpts.is_empty() || !output.diagnostics.is_empty()).then_some(output)
     };
-    request.engine.compute(|| printed.into_iter().filter_map(narrow).collect()).await
+    request.quota.compute(|| printed.into_iter().filter_map(narrow).collect()).await
 }
 
 async fn collect(
-    request: &Arc<Request>,
+    request: &Request,
     test: &Test,
     query: &Query,
     priority: Priority,
-) -> Result<Vec<Printed>, Early> {
-    let engine = &request.engine;
-    let read = || Ok::<_, Halt>((crate::files::read(&test.path)?, request.folder_of(&test.path)?));
-    let (file, folder) = engine.compute(read).await.map_err(|halt| Early::Halt(None, halt))?;
-    let runner = &Runner::new(request, &folder, Some(priority));
+) -> Result<Vec<Printed>, EarlyExit> {
+    let quota = &request.quota;
+    let read =
+        || Ok::<_, RunError>((crate::files::read(&test.path)?, request.folder_of(&test.path)?));
+    let (file, folder) =
+        quota.compute(read).await.map_err(|error| EarlyExit::Error(None, error))?;
+    let job = Job { folder: &folder, policy: request.policy, priority };
     let input =
-        Input { path: &test.path, bytes: &file.bytes, is_on_disk: true, purpose: test.purpose };
+        TestText { path: &test.path, bytes: &file.bytes, is_on_disk: true, purpose: test.purpose };
     let is_wanted = |run: usize| query.run.is_none_or(|wanted| wanted == run);
 
     // A generated test's lines are run as `update` runs them, which is how they are cached.
     if test.purpose == Purpose::Generate {
-        let planned = &engine.compute(|| generate::plan(runner, input)).await?;
+        let planned = &quota.compute(|| generate::plan(job, input)).await?;
         let numbered = planned
             .plan
             .lines()
@@ -91,14 +107,14 @@ async fn collect(
                 command: line.command.clone(),
                 ..Default::default()
             };
-            (output, planned.run(runner, line).await)
+            (output, planned.run(job, line).await.0)
         });
         let printed = join_all(runs).await;
         if !printed.is_empty() {
             return Ok(printed);
         }
     }
-    let prepared = engine.compute(|| lit::prepare(runner, input)).await?;
+    let prepared = quota.compute(|| lit::prepare(job, input)).await?;
     let count = prepared.lines.len();
     if query.run.is_some_and(|run| run > count) {
         return Err(Diagnostic::error(
@@ -107,7 +123,7 @@ async fn collect(
         )
         .into());
     }
-    let (mut shell, mut printed) = (prepared.shell(runner), Vec::new());
+    let (mut shell, mut printed) = (prepared.shell(job), Vec::new());
     for (run, line) in (1..).zip(&prepared.lines).take(query.run.unwrap_or(count)) {
         shell.checked = Some(Vec::new());
         let result =

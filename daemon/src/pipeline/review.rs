@@ -7,9 +7,9 @@ use mirctl_checks::review;
 use mirctl_store::Table;
 use similar::{Algorithm, TextDiff};
 
-use super::Report;
 use crate::engine::Engine;
 use crate::key::Key;
+use crate::verdict::Report;
 
 /// After this the diff is still right, but may be longer than it need be.
 const DIFF_TIME: Duration = Duration::from_secs(2);
@@ -37,7 +37,8 @@ impl Review {
     pub(super) fn recall(self, engine: &Engine, report: &mut Report) -> Option<()> {
         (self.diff == Diff::None).then_some(())?;
         if self.stat {
-            report.changes = engine.load(Table::Texts, &stat_key(engine, &report.change_id?))?;
+            report.changes =
+                engine.cache().load(Table::Texts, &stat_key(engine, &report.change_id?))?;
         }
         Some(())
     }
@@ -45,7 +46,7 @@ impl Review {
     pub(super) fn complete(self, engine: &Engine, report: &mut Report, old: &[u8], new: &[u8]) {
         if let Some(change_id) = report.change_id.filter(|_| self.stat) {
             report.changes = review::stat(old, new);
-            engine.save(Table::Texts, &stat_key(engine, &change_id), &report.changes);
+            engine.cache().save(Table::Texts, &stat_key(engine, &change_id), &report.changes);
         }
         report.diff = match self.diff {
             Diff::None => Vec::new(),

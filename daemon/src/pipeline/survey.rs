@@ -7,11 +7,12 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use anyhow::ensure;
 use foldhash::{HashSet, HashSetExt};
 
-use super::verdict::Verdict;
-use super::{Purpose, Report};
-use crate::engine::CORES;
+use super::Purpose;
+use super::evaluate::known_verdict;
 use crate::files::{Stamp, walk};
 use crate::request::{Folder, Request};
+use crate::schedule::CORES;
+use crate::verdict::{Report, Status, Verdict};
 
 /// How many files a thread takes at a time.
 const CHUNK: usize = 64;
@@ -25,14 +26,16 @@ pub enum Selection {
     Runnable,
     /// The generated ones to regenerate, and the others to run.
     Both,
+    /// As `Both`, and a generated test whose checks are current is then run too.
+    Watched,
 }
 
 impl Selection {
     pub fn purpose(self, is_generated: bool) -> Purpose {
         match self {
             Selection::Generated => Purpose::Generate,
-            Selection::Both if is_generated => Purpose::Generate,
-            Selection::Runnable | Selection::Both => Purpose::Test,
+            Selection::Both | Selection::Watched if is_generated => Purpose::Generate,
+            Selection::Runnable | Selection::Both | Selection::Watched => Purpose::Test,
         }
     }
 
@@ -77,6 +80,7 @@ impl Survey {
         );
         let mut survey = Survey::default();
         let candidates = survey.list(paths, selection, only_tests);
+        // Not on rayon's shared threads: this work may wait for a linker, and hashes on them.
         let next = AtomicUsize::new(0);
         let work = || {
             let (mut part, mut folder) = (Survey::default(), None);
@@ -170,9 +174,18 @@ impl Survey {
             Some(same) if same.0.as_os_str() == parent.as_os_str() => same,
             _ => recent.insert((parent, request.folder(parent)?)),
         };
-        let purpose = selection.purpose(content.is_generated);
-        let verdict =
-            content.digest.and_then(|digest| request.known_verdict(folder, purpose, path, &digest));
+        let known =
+            |purpose| known_verdict(&request.engine, folder, purpose, path, &content.digest?);
+        let mut purpose = selection.purpose(content.is_generated);
+        let mut verdict = known(purpose);
+        if selection == Selection::Watched
+            && verdict.as_ref().is_some_and(|verdict| verdict.status == Status::Unchanged)
+        {
+            let of_test = known(Purpose::Test);
+            if !of_test.as_ref().is_some_and(|verdict| verdict.status.is_clean()) {
+                (purpose, verdict) = (Purpose::Test, of_test);
+            }
+        }
         self.tests.push(Test { path: path.clone(), stamp, purpose, verdict });
         Ok(())
     }

@@ -1,12 +1,10 @@
 //! One command's view of the world: its settings, and the folders and toolchains as it found them.
 
-mod config;
+mod config_finder;
 mod folder;
-mod settings;
-mod surroundings;
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,118 +12,130 @@ use anyhow::bail;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
-pub use self::config::Config;
+use self::config_finder::{ConfigFinder, FolderConfigs, Project};
 pub use self::folder::{Folder, LOCAL_RULES_FEATURE};
-pub use self::settings::{Environment, RemoteSettings, Settings, is_passed_to_tools, search_path};
-use self::surroundings::{Project, Scout, Surroundings};
-use crate::engine::{CORES, Engine};
-use crate::exec::{Quota, Remotes};
-use crate::toolchain::{Location, Origin, Toolchain, locate};
+use crate::engine::Engine;
+use crate::run::{Context, Remotes};
+use crate::schedule::{Activity, CORES, Quota};
+use crate::settings::{Config, Policy, RemoteSettings, Settings};
+use crate::toolchain::{ChosenBy, Location, Toolchain, locate};
 
-/// Who asked, which decides what may run.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Trust {
-    /// The user typed the command, so RUN lines may do anything.
-    Typed,
-    /// The user typed a command that may choose the tools, but runs no RUN line freely.
-    Looking,
-    /// A watch or an editor, acting on files that the user may never have read.
-    Confined,
-}
+const DEFAULT_TIMEOUT_SECONDS: u64 = 30 * 60;
 
 pub struct Request {
     pub engine: Arc<Engine>,
     pub settings: Arc<Settings>,
-    pub trust: Trust,
+    pub policy: Policy,
     pub quota: Arc<Quota>,
+    pub activity: Arc<Activity>,
     pub remotes: Remotes,
-    pub tool_time: Mutex<Duration>,
-    found: Mutex<Found>,
+    opened: Mutex<Opened>,
 }
 
+/// What the request has read so far.
 #[derive(Default)]
-struct Found {
-    scout: Scout,
-    projects: HashMap<Project, (Config, Arc<Toolchain>)>,
-    folders: HashMap<Arc<Surroundings>, Arc<Folder>>,
+struct Opened {
+    finder: ConfigFinder,
+    projects: HashMap<Project, (Config, Arc<Context>)>,
+    folders: HashMap<Arc<FolderConfigs>, Arc<Folder>>,
+    /// A tool that was replaced after some test may have been finished with it.
+    replaced_tool: Option<PathBuf>,
 }
 
 impl Request {
     pub fn new(
         engine: Arc<Engine>,
         mut settings: Settings,
-        trust: Trust,
+        policy: Policy,
     ) -> anyhow::Result<Arc<Request>> {
         if let Some(name) = &settings.generator {
             mirctl_checks::check_generator_name(name).map_err(anyhow::Error::msg)?;
         }
-        if trust != Trust::Typed {
+        if policy.confines() {
             settings.remote = RemoteSettings::default();
         }
         Ok(Arc::new(Request {
             engine,
-            trust,
+            policy,
             quota: Quota::new(settings.jobs.unwrap_or(*CORES)),
+            activity: Arc::default(),
             remotes: Remotes::new(settings.remote.clone())?,
             settings: Arc::new(settings),
-            tool_time: Mutex::default(),
-            found: Mutex::default(),
+            opened: Mutex::default(),
         }))
     }
 
     /// Blocks the first time, to read settings and identify tools.
     pub fn folder(&self, path: &Path) -> anyhow::Result<Arc<Folder>> {
-        let Found { scout, projects, folders } = &mut *self.found.lock();
-        let surroundings = scout.look(path);
-        if let Some(folder) = folders.get(&surroundings) {
+        let Opened { finder, projects, folders, .. } = &mut *self.opened.lock();
+        let configs = finder.find(path);
+        if let Some(folder) = folders.get(&configs) {
             return Ok(folder.clone());
         }
-        let Surroundings { project, local_configs } = &*surroundings;
+        let FolderConfigs { project, local_configs } = &*configs;
         if !projects.contains_key(project) {
             let config =
                 project.config.as_deref().map(Config::load).transpose()?.unwrap_or_default();
             let location = locate(&self.settings, &config, project.checkout.as_deref())?;
-            projects.insert(project.clone(), (config, self.open_toolchain(&location)?));
+            let context = self.open_context(&location, &config)?;
+            projects.insert(project.clone(), (config, Arc::new(context)));
         }
-        let (config, toolchain) = &projects[project];
-        let shared_cache = match self.trust {
-            Trust::Typed => self.remotes.cache(config)?,
-            Trust::Looking | Trust::Confined => None,
-        };
-        let (build, toolchain) = (&self.engine.build, toolchain.clone());
-        let folder =
-            Folder::new(local_configs, build, &self.settings, config, toolchain, shared_cache);
-        Ok(folders.entry(surroundings).or_insert(Arc::new(folder)).clone())
+        let (config, context) = &projects[project];
+        let folder = Folder::new(local_configs, &self.engine.build, config, context.clone());
+        Ok(folders.entry(configs).or_insert(Arc::new(folder)).clone())
     }
 
     pub fn folder_of(&self, test: &Path) -> anyhow::Result<Arc<Folder>> {
         self.folder(test.parent().unwrap_or(test))
     }
 
-    fn open_toolchain(&self, location: &Location) -> anyhow::Result<Arc<Toolchain>> {
-        let Engine { registry, scratch, .. } = &*self.engine;
-        if self.trust == Trust::Confined
-            && location.origin == Origin::Checkout
-            && !registry.contains(&location.bin)
+    fn open_context(&self, location: &Location, config: &Config) -> anyhow::Result<Context> {
+        let Request { engine, settings, policy, .. } = self;
+        if *policy == Policy::Unattended
+            && location.chosen_by == ChosenBy::Checkout
+            && !engine.registry.contains(&location.bin)
         {
             bail!(
                 "the checkout names the tools in {}, which you have not used yet; run `mirctl check` on a test once",
                 location.bin.display()
             );
         }
-        let toolchain = Toolchain::open(self, location)?;
-        if self.trust != Trust::Confined {
-            registry.add(scratch, &location.bin);
+        let toolchain = Toolchain::open(engine.tools.clone(), location, settings.clone(), *policy)?;
+        if *policy != Policy::Unattended {
+            engine.registry.add(&engine.host.scratch, &location.bin);
         }
-        Ok(Arc::new(toolchain))
+        let seconds =
+            settings.timeout_seconds.or(config.timeout).unwrap_or(DEFAULT_TIMEOUT_SECONDS);
+        Ok(Context {
+            host: engine.host.clone(),
+            toolchain: toolchain.into(),
+            settings: settings.clone(),
+            ulimits: settings.ulimits(),
+            fork_server: settings.fork_server.or(config.fork_server).unwrap_or(true),
+            timeout: Duration::from_secs(seconds.min(u32::MAX.into())),
+            quota: self.quota.clone(),
+            activity: self.activity.clone(),
+            shared_cache: if policy.confines() { None } else { self.remotes.cache(config)? },
+            workers: self.remotes.workers.clone(),
+        })
     }
 
-    /// Makes the request look at its tools afresh, after one was replaced under it.
-    pub fn forget_tools(&self) {
-        *self.found.lock() = Found::default();
+    /// If a tool that the request has used has changed on disk, makes it look at its tools afresh.
+    pub fn refresh_tools(&self) {
+        let mut opened = self.opened.lock();
+        let replaced = opened.projects.values().find_map(|(_, it)| it.toolchain.replaced_tool());
+        if replaced.is_some() {
+            *opened = Opened { replaced_tool: replaced, ..Opened::default() };
+        }
+    }
+
+    /// A tool that has been replaced since the last call, so that some results are of its old build.
+    pub fn take_replaced_tool(&self) -> Option<PathBuf> {
+        self.refresh_tools();
+        self.opened.lock().replaced_tool.take()
     }
 
     pub fn toolchains(&self) -> BTreeSet<String> {
-        self.found.lock().projects.values().map(|(_, toolchain)| toolchain.describe()).collect()
+        self.opened.lock().projects.values().map(|(_, it)| it.toolchain.describe()).collect()
     }
 }

@@ -8,8 +8,9 @@ use mirctl_checks::review::{ChangeKind, FunctionChange};
 use mirctl_checks::{Diagnostic, Severity};
 use mirctl_proto::{self as proto, decode_path, encode_path};
 
-use crate::pipeline::{Excerpt, Explained, Report, RunOutput, Status};
-use crate::request::{RemoteSettings, Settings, is_passed_to_tools};
+use crate::pipeline::{Excerpt, Explained, RunOutput, SlowTest};
+use crate::settings::{RemoteSettings, Settings, is_passed_to_tools};
+use crate::verdict::{Report, Status};
 use crate::watch::Watches;
 
 pub fn path(bytes: &[u8]) -> anyhow::Result<PathBuf> {
@@ -41,6 +42,7 @@ impl From<proto::Settings> for Settings {
             fix_prefixes: settings.fix_prefixes,
             fork_server: settings.fork_server,
             timeout_seconds: settings.timeout_seconds,
+            ulimits: settings.ulimits.into_iter().collect(),
             remote: RemoteSettings {
                 cache_url: remote.cache_url,
                 cache_token: remote.cache_token,
@@ -161,42 +163,9 @@ pub fn watches(watches: &Watches) -> proto::Watches {
     proto::Watches { entries: entries.collect() }
 }
 
-/// Counts reports on their way out.
-#[derive(Default)]
-pub struct Tally {
-    omit_clean: bool,
-    counts: BTreeMap<Status, u32>,
-    summary: proto::Summary,
-}
-
-impl Tally {
-    pub fn new(omit_clean: bool) -> Tally {
-        Tally { omit_clean, ..Tally::default() }
-    }
-
-    /// Gives the reports that are to be sent.
-    pub fn take(&mut self, reports: impl IntoIterator<Item = Report>) -> Vec<proto::Report> {
-        let count = |report: Report| {
-            *self.counts.entry(report.status).or_default() += 1;
-            self.summary.compiled += report.compiled;
-            self.summary.cached += report.cached;
-            let is_omitted = self.omit_clean && report.status.is_clean();
-            let has_warnings = report.status == Status::Unchanged && !report.diagnostics.is_empty();
-            self.summary.omitted_with_warnings += u32::from(is_omitted && has_warnings);
-            (!is_omitted).then(|| report.into())
-        };
-        reports.into_iter().filter_map(count).collect()
-    }
-
-    pub fn files(&self) -> u32 {
-        self.counts.values().sum()
-    }
-
-    pub fn summary(self) -> proto::Summary {
-        let count = |(status, files)| proto::StatusCount {
-            status: proto::FileStatus::from(status).into(),
-            files,
-        };
-        proto::Summary { counts: self.counts.into_iter().map(count).collect(), ..self.summary }
+impl From<SlowTest> for proto::SlowTest {
+    fn from(SlowTest { path, elapsed, usual }: SlowTest) -> Self {
+        let usual_seconds = usual.map(|usual| usual.as_secs_f64());
+        Self { path: encode_path(&path), seconds: elapsed.as_secs_f64(), usual_seconds }
     }
 }

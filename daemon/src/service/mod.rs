@@ -3,6 +3,7 @@
 mod convert;
 mod process;
 mod status;
+mod tally;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,7 +17,8 @@ use tonic::{Response, Status};
 
 use crate::engine::Engine;
 use crate::pipeline::{self, Selection};
-use crate::request::{Request, Trust};
+use crate::request::Request;
+use crate::settings::{Policy, Settings};
 use crate::watch::Watches;
 
 type Reply<T> = Result<Response<T>, Status>;
@@ -82,10 +84,15 @@ impl Service {
     fn request(
         &self,
         settings: Option<proto::Settings>,
-        trust: Trust,
+        policy: Policy,
     ) -> Result<Arc<Request>, Status> {
-        Request::new(self.engine.clone(), settings.unwrap_or_default().into(), trust)
-            .map_err(refusal)
+        let settings: Settings = settings.unwrap_or_default().into();
+        // The caller then starts a daemon from its own shell.
+        if let Some(limit) = settings.ulimits().out_of_reach() {
+            let message = format!("the daemon was started with a lower hard limit on `{limit}`");
+            return Err(Status::failed_precondition(message));
+        }
+        Request::new(self.engine.clone(), settings, policy).map_err(refusal)
     }
 
     /// Runs `work` until it ends, the caller goes away or the daemon stops.
@@ -110,7 +117,7 @@ impl Service {
                 _ = sender.send(Err(status));
             }
             drop(sender);
-            engine.settle().await;
+            block_in_place(|| engine.cache().flush());
             drop(busy);
         });
         Ok(Response::new(receiver.into()))
@@ -128,7 +135,7 @@ impl proto::daemon_server::Daemon for Service {
         call: tonic::Request<proto::ProcessRequest>,
     ) -> Reply<Self::ProcessStream> {
         let (mut message, busy) = self.accept(call)?;
-        let request = self.request(message.settings.take(), Trust::Typed)?;
+        let request = self.request(message.settings.take(), Policy::Command)?;
         self.stream(busy, |sender| process::process(request, message, sender))
     }
 
@@ -137,18 +144,15 @@ impl proto::daemon_server::Daemon for Service {
         call: tonic::Request<proto::BufferRequest>,
     ) -> Reply<proto::BufferReply> {
         let (message, _busy) = self.accept(call)?;
-        let request = self.request(message.settings, Trust::Confined)?;
+        let request = self.request(message.settings, Policy::Unattended)?;
         let selection =
             if message.test_hand_written { Selection::Both } else { Selection::Generated };
         let (path, text) = (convert::path(&message.path).map_err(refusal)?, message.text.into());
         let work = pipeline::evaluate_buffer(&request, &path, &text, selection);
-        let evaluation =
-            self.stopping.run_until_cancelled(work).await.ok_or_else(stopping)?.map_err(refusal)?;
-        let reply = proto::BufferReply {
-            report: Some(evaluation.report.into()),
-            text: evaluation.new_text.unwrap_or_default(),
-        };
-        Ok(Response::new(reply))
+        let report = self.stopping.run_until_cancelled(work).await.ok_or_else(stopping)?;
+        let mut report = report.map_err(|error| refusal(error.into()))?;
+        let text = report.new_text.take().unwrap_or_default().into();
+        Ok(Response::new(proto::BufferReply { report: Some(report.into()), text }))
     }
 
     async fn outputs(
@@ -156,7 +160,7 @@ impl proto::daemon_server::Daemon for Service {
         call: tonic::Request<proto::OutputsRequest>,
     ) -> Reply<Self::OutputsStream> {
         let (mut message, busy) = self.accept(call)?;
-        let request = self.request(message.settings.take(), Trust::Typed)?;
+        let request = self.request(message.settings.take(), Policy::Command)?;
         self.stream(busy, |sender| process::outputs(request, message, sender))
     }
 
@@ -165,7 +169,7 @@ impl proto::daemon_server::Daemon for Service {
         call: tonic::Request<proto::ExplainRequest>,
     ) -> Reply<proto::Explanation> {
         let (message, _busy) = self.accept(call)?;
-        let request = self.request(message.settings, Trust::Looking)?;
+        let request = self.request(message.settings, Policy::LookUp)?;
         let path = convert::path(&message.path).map_err(refusal)?;
         let (runs, diagnostics) = pipeline::explain(&request, &path).await.map_err(refusal)?;
         let runs = runs.into_iter().map(Into::into).collect();
@@ -177,7 +181,7 @@ impl proto::daemon_server::Daemon for Service {
 
     async fn watch(&self, call: tonic::Request<proto::WatchRequest>) -> Reply<proto::Watches> {
         let (message, _busy) = self.accept(call)?;
-        let request = self.request(message.settings, Trust::Looking)?;
+        let request = self.request(message.settings, Policy::LookUp)?;
         block_in_place(|| {
             self.watches.add(&request, &convert::paths(&message.folders)?, message.write)
         })
@@ -204,7 +208,7 @@ impl proto::daemon_server::Daemon for Service {
 
     async fn cache(&self, call: tonic::Request<proto::CacheRequest>) -> Reply<proto::CacheStats> {
         let (message, _busy) = self.accept(call)?;
-        let Engine { store, memory, home, .. } = &*self.engine;
+        let (Engine { memory, home, .. }, store) = (&*self.engine, &self.engine.cache().store);
         let stats = block_in_place(|| {
             match message.action() {
                 proto::cache_request::Action::Stats => {}
@@ -230,9 +234,10 @@ impl proto::daemon_server::Daemon for Service {
         Ok(Response::new(proto::Description {
             build: self.engine.build.clone(),
             pid: std::process::id(),
-            running_tools: self.engine.pool.running() as u32,
-            launchers: self.engine.launcher.describe(),
+            running_tools: self.engine.host.pool.running() as u32,
+            launchers: self.engine.host.launcher.describe(),
             no_confinement: mirctl_launch::confinement_support().err(),
+            no_observation: mirctl_launch::observation_support().err(),
             watches: Some(convert::watches(&self.watches)),
         }))
     }

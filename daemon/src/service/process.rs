@@ -1,21 +1,27 @@
 //! The streaming calls that work through many tests.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use mirctl_proto as proto;
 use tokio::sync::mpsc;
 use tokio::task::block_in_place;
+use tokio::time::{Instant, interval_at};
 
 use super::Sender;
-use super::convert::{self, Tally};
+use super::convert;
+use super::tally::Tally;
 use crate::pipeline::{
-    self, Batch, Diff, Order, Query, Report, Review, Selection, Survey, Writing,
+    self, ATTEMPTS, Batch, Diff, Order, Purpose, Query, Review, Selection, Survey, Writing,
 };
 use crate::request::Request;
+use crate::verdict::Report;
 
 /// Keeps events small enough for a client with default limits.
 const REPORTS_FOR_EACH_EVENT: usize = 128;
+/// How often an event is sent while no test finishes.
+const HEARTBEAT: Duration = Duration::from_secs(1);
 
 pub async fn process(
     request: Arc<Request>,
@@ -46,53 +52,85 @@ pub async fn process(
         review: Review { diff, stat: message.stat },
         order: Order::LongestFirst,
     };
-    let (mut ready, work) = block_in_place(|| {
-        let survey = Survey::take(
-            &request,
-            &convert::paths(&message.paths)?,
-            selection,
-            message.only_tests,
-        )?;
-        let (mut ready, work) = batch.triage(survey.tests);
-        ready.extend(survey.unreadable);
-        anyhow::Ok((ready, work))
-    })?;
+    let paths = convert::paths(&message.paths)?;
+    let mut progress = Progress { sender, tally: Tally::new(message.omit_clean), total: 0 };
+    let mut warnings = Vec::new();
+    // After a relink, the tests that were already done are taken again, so that all are of one build.
+    loop {
+        let survey =
+            block_in_place(|| Survey::take(&request, &paths, selection, message.only_tests))?;
+        progress.work_through(&batch, survey, selection.purpose(true)).await;
+        let Some(tool) = block_in_place(|| request.take_replaced_tool()) else { break };
+        let tool = tool.display();
+        ensure!(
+            warnings.len() < ATTEMPTS,
+            "{tool} keeps being replaced; wait for the build to finish, then run this again"
+        );
+        warnings.push(format!("{tool} was replaced meanwhile, so its tests were taken again"));
+        progress.tally.start_over();
+    }
+    warnings.dedup();
+    warnings.extend(request.remotes.finish().await);
 
-    let total = (ready.len() + work.len()) as u32;
-    let mut tally = Tally::new(message.omit_clean);
-    let mut send = |reports: Vec<Report>| {
-        let mut left = tally.take(reports).into_iter();
+    let mut last = progress.event();
+    last.summary = Some(proto::Summary {
+        warnings,
+        toolchains: request.toolchains().into_iter().collect(),
+        tool_seconds: request.activity.tool_time.lock().as_secs_f64(),
+        ..progress.tally.summary()
+    });
+    _ = progress.sender.send(Ok(last));
+    Ok(())
+}
+
+/// Tells the caller of each finished test, and of slow ones.
+struct Progress {
+    sender: Sender<proto::ProcessEvent>,
+    tally: Tally,
+    total: u32,
+}
+
+impl Progress {
+    async fn work_through(&mut self, batch: &Batch, survey: Survey, purpose: Purpose) {
+        let (mut ready, work) = block_in_place(|| batch.triage(survey.tests));
+        ready.extend(survey.unreadable);
+        self.total = (ready.len() + work.len()) as u32;
+        self.send(&mut ready);
+        let (finished, mut reports) = mpsc::unbounded_channel();
+        let forward = async {
+            let mut heartbeat = interval_at(Instant::now() + HEARTBEAT, HEARTBEAT);
+            loop {
+                tokio::select! {
+                    count = reports.recv_many(&mut ready, REPORTS_FOR_EACH_EVENT) => match count {
+                        0 => break,
+                        _ => self.send(&mut ready),
+                    },
+                    _ = heartbeat.tick() => {
+                        let slow = pipeline::slow_tests(&batch.request, purpose);
+                        let slow = slow.into_iter().map(Into::into).collect();
+                        _ = self.sender.send(Ok(proto::ProcessEvent { slow, ..self.event() }));
+                    }
+                }
+            }
+        };
+        tokio::join!(batch.process_all(work, move |report| _ = finished.send(report)), forward);
+    }
+
+    fn send(&mut self, ready: &mut Vec<Report>) {
+        let mut left = self.tally.take(ready.drain(..)).into_iter();
         loop {
             let reports = left.by_ref().take(REPORTS_FOR_EACH_EVENT).collect();
-            let event = proto::ProcessEvent { reports, done: tally.files(), total, summary: None };
-            _ = sender.send(Ok(event));
+            _ = self.sender.send(Ok(proto::ProcessEvent { reports, ..self.event() }));
             if left.as_slice().is_empty() {
                 break;
             }
         }
-    };
-    send(std::mem::take(&mut ready));
-    let (finished, mut reports) = mpsc::unbounded_channel();
-    let forward = async {
-        while reports.recv_many(&mut ready, REPORTS_FOR_EACH_EVENT).await > 0 {
-            send(std::mem::take(&mut ready));
-        }
-    };
-    tokio::join!(batch.process_all(work, move |report| _ = finished.send(report)), forward);
+    }
 
-    let summary = proto::Summary {
-        warnings: request.remotes.finish().await,
-        toolchains: request.toolchains().into_iter().collect(),
-        tool_seconds: request.tool_time.lock().as_secs_f64(),
-        ..tally.summary()
-    };
-    _ = sender.send(Ok(proto::ProcessEvent {
-        reports: Vec::new(),
-        done: total,
-        total,
-        summary: Some(summary),
-    }));
-    Ok(())
+    fn event(&self) -> proto::ProcessEvent {
+        let (done, failures) = (self.tally.files(), self.tally.failures());
+        proto::ProcessEvent { done, total: self.total, failures, ..Default::default() }
+    }
 }
 
 pub async fn outputs(

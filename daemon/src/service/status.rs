@@ -6,9 +6,10 @@ use std::time::{Duration, Instant};
 use mirctl_proto as proto;
 
 use super::Sender;
-use super::convert::{self, Tally};
+use super::convert;
+use super::tally::Tally;
 use crate::engine::Engine;
-use crate::watch::{Board, Watches};
+use crate::watch::{StatusSnapshot, Watches};
 
 /// The pause after a look, in multiples of the time that it took, so that waiting costs little.
 const REST: u32 = 10;
@@ -21,23 +22,23 @@ pub async fn status(
     sender: Sender<proto::StatusEvent>,
 ) -> anyhow::Result<()> {
     let paths = convert::paths(&message.paths)?;
-    let mut news = engine.news.subscribe();
-    let mut shown: Option<Board> = None;
+    let mut changes = engine.status_changed.subscribe();
+    let mut shown: Option<StatusSnapshot> = None;
     loop {
         let start = Instant::now();
-        let board = tokio::task::block_in_place(|| Board::look(&watches, &paths));
+        let snapshot = tokio::task::block_in_place(|| StatusSnapshot::take(&watches, &paths));
         if let Some(earlier) = &shown {
             let reports: Vec<_> =
-                board.changes_since(earlier).into_iter().map(Into::into).collect();
+                snapshot.changes_since(earlier).into_iter().map(Into::into).collect();
             if !reports.is_empty() {
                 _ = sender.send(Ok(proto::StatusEvent { reports, ..Default::default() }));
             }
-            shown = Some(board);
-        } else if !message.wait || board.is_settled() {
+            shown = Some(snapshot);
+        } else if !message.wait || snapshot.is_settled() {
             let mut tally = Tally::new(message.omit_clean);
-            let reports = tally.take(board.reports.values().cloned());
+            let reports = tally.take(snapshot.reports.values().cloned());
             let summary = proto::Summary {
-                toolchains: board.toolchains.iter().cloned().collect(),
+                toolchains: snapshot.toolchains.iter().cloned().collect(),
                 ..tally.summary()
             };
             _ = sender.send(Ok(proto::StatusEvent {
@@ -48,9 +49,9 @@ pub async fn status(
             if !message.follow {
                 return Ok(());
             }
-            shown = Some(board);
+            shown = Some(snapshot);
         }
         tokio::time::sleep((start.elapsed() * REST).min(LONGEST_REST)).await;
-        news.changed().await?;
+        changes.changed().await?;
     }
 }

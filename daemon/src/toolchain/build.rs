@@ -10,11 +10,11 @@ use mirctl_launch::{Cancel, End, Limits, Run, machine};
 use mirctl_runline::Features;
 use mirctl_store::Table;
 
-use super::Tool;
-use crate::engine::Engine;
+use super::{Tool, Tools};
 use crate::key::Key;
-use crate::request::Settings;
+use crate::settings::Settings;
 
+const TARGETS_HEADING: &str = "Registered Targets:";
 /// Architectures whose back end has another name, by how their own name starts.
 const BACK_ENDS: [(&str, &str); 20] = [
     ("aarch64", "aarch64"),
@@ -46,19 +46,29 @@ pub static HOST_CPU: LazyLock<Hash> =
 pub struct Build {
     pub version: String,
     pub features: Features,
+    /// Covers both, and is the same for a relinked tool.
+    pub digest: Hash,
 }
 
 impl Build {
-    pub fn of(engine: &Engine, tool: &Tool, settings: &Settings) -> anyhow::Result<Build> {
-        let key = Key::new("version").hash(&tool.identity).finish();
-        if let Some(text) = engine.load::<String>(Table::Digests, &key) {
+    pub fn of(tools: &Tools, tool: &Tool, settings: &Settings) -> anyhow::Result<Build> {
+        let key = Key::new("description").hash(&tool.identity).finish();
+        if let Some(text) = tools.cache.load::<String>(Table::Digests, &key) {
             return Ok(Build::parse(&text));
         }
-        let text = ask_version(engine, tool, settings).with_context(|| {
+        let mut text = ask_version(tools, tool, settings).with_context(|| {
             format!("cannot run `{} --version`; check the build", tool.program.executable.display())
         })?;
+        // `opt` lists no targets, but its symbols tell.
+        if !text.contains(TARGETS_HEADING)
+            && let Ok(mut back_ends) = tool.program.back_ends()
+            && !back_ends.is_empty()
+        {
+            back_ends.sort();
+            text += &format!("\n{TARGETS_HEADING}\n{}", back_ends.join("\n").to_lowercase());
+        }
         if !tool.program.is_script && tool.program.is_current() {
-            engine.save(Table::Digests, &key, &text);
+            tools.cache.save(Table::Digests, &key, &text);
         }
         Ok(Build::parse(&text))
     }
@@ -87,7 +97,8 @@ impl Build {
         if let Some(triple) = triple {
             features.set(format!("target={triple}"), true);
         }
-        let targets = after("Registered Targets:").unwrap_or_default().lines();
+        features.are_back_ends_unknown = after(TARGETS_HEADING).is_none();
+        let targets = after(TARGETS_HEADING).unwrap_or_default().lines();
         for architecture in targets.filter_map(|line| line.split_whitespace().next()) {
             let renamed = BACK_ENDS.iter().find(|(start, _)| architecture.starts_with(start));
             let back_end = renamed.map_or(architecture, |(_, back_end)| back_end);
@@ -96,17 +107,19 @@ impl Build {
         Build {
             version: word_after("LLVM version").unwrap_or("of unknown version").to_owned(),
             features,
+            digest: blake3::hash(text.as_bytes()),
         }
     }
 }
 
-fn ask_version(engine: &Engine, tool: &Tool, settings: &Settings) -> anyhow::Result<String> {
-    let folder = engine.scratch.folder()?;
+fn ask_version(tools: &Tools, tool: &Tool, settings: &Settings) -> anyhow::Result<String> {
+    let folder = tools.scratch.folder()?;
     let env: Vec<_> =
         settings.environment.iter().map(|(name, value)| (name.into(), value.into())).collect();
     let run = Run {
         program: &tool.program,
         forkable: false,
+        registers_targets: false,
         argv: &[tool.program.executable.clone().into(), "--version".into()],
         env: &env,
         folder: folder.path(),
@@ -115,9 +128,11 @@ fn ask_version(engine: &Engine, tool: &Tool, settings: &Settings) -> anyhow::Res
         merge_stderr: true,
         idle_priority: false,
         confine: None,
+        observer: None,
+        ulimits: settings.ulimits(),
         limits: Limits { time: Duration::from_secs(60), output_bytes: 1 << 20, memory_bytes: None },
     };
-    let finished = engine.launcher.run(&run, &Cancel::new()?)?;
+    let finished = tools.launcher.run(&run, &Cancel::new()?)?;
     ensure!(
         matches!(finished.end, End::Exited(0)),
         "it failed: {}",

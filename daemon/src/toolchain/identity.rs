@@ -1,83 +1,98 @@
 //! A tool's identity is its content, and that of the shared libraries it loads.
 
-use std::collections::HashMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, bail};
 use blake3::Hash;
+use mirctl_launch::Launcher;
 use mirctl_probe::Program;
 use mirctl_store::Table;
-use parking_lot::Mutex;
 
+use crate::cache::Cache;
+use crate::files::Scratch;
 use crate::git;
 use crate::key::Key;
-use crate::request::{Request, Trust};
+use crate::settings::{Policy, Settings};
 
 const MAX_REMEMBERED: usize = 1_000;
 
 pub struct Tool {
     pub program: Arc<Program>,
+    /// The executable's path, with no symbolic link in it.
+    pub real_path: PathBuf,
     /// Holds no path, so it is the same wherever the tool is installed.
     pub identity: Hash,
 }
 
-#[derive(Default)]
-pub struct Tools {
-    known: Mutex<HashMap<Hash, Arc<Tool>>>,
+impl Tool {
+    /// Whether a new run would still execute the same files.
+    pub fn is_current(&self) -> bool {
+        self.program.is_current() && self.program.is_search_unchanged()
+    }
 }
 
-impl Request {
-    /// Identifies a program, or a plug-in of the program `host`.
-    pub fn identify(&self, path: &Path, host: Option<&Tool>) -> anyhow::Result<Arc<Tool>> {
-        let (tools, library_path) = (&self.engine.tools, self.settings.library_path());
-        let key = Key::new("tool").text(path).list(library_path, Key::text).finish();
-        let known = tools.known.lock().get(&key).cloned();
-        if let Some(tool) =
-            known.filter(|tool| tool.program.is_current() && tool.program.is_search_unchanged())
-        {
+/// Identifies tools, and remembers them between requests.
+pub struct Tools {
+    pub(super) cache: Arc<Cache>,
+    pub(super) launcher: Arc<Launcher>,
+    pub(super) scratch: Arc<Scratch>,
+    known: quick_cache::sync::Cache<Hash, Arc<Tool>>,
+}
+
+impl Tools {
+    pub fn new(cache: Arc<Cache>, launcher: Arc<Launcher>, scratch: Arc<Scratch>) -> Tools {
+        Tools { cache, launcher, scratch, known: quick_cache::sync::Cache::new(MAX_REMEMBERED) }
+    }
+
+    /// Blocks.
+    pub(super) fn identify(
+        &self,
+        path: &Path,
+        settings: &Settings,
+        policy: Policy,
+    ) -> anyhow::Result<Arc<Tool>> {
+        let key = Key::new("tool").text(path).list(settings.library_path(), Key::text).finish();
+        if let Some(tool) = self.known.get(&key).filter(|tool| tool.is_current()) {
             return Ok(tool);
         }
-        let tool = tokio::task::block_in_place(|| self.inspect(path, host))
-            .with_context(|| format!("cannot use {}", path.display()))?;
-        let tool = Arc::new(tool);
-        let mut known = tools.known.lock();
-        if known.len() >= MAX_REMEMBERED {
-            known.clear();
-        }
-        known.insert(key, tool.clone());
+        let inspect = || {
+            // Inspecting runs whatever loader the program names.
+            self.hash_if_trusted(&[path], settings, policy)?;
+            let program = Program::inspect(path, settings.library_path())?;
+            let digests =
+                self.hash_if_trusted(&Vec::from_iter(program.files()), settings, policy)?;
+            let identity = digests.iter().fold(Key::new("identity"), Key::hash).finish();
+            anyhow::Ok(Tool { program: program.into(), real_path: path.canonicalize()?, identity })
+        };
+        let tool = Arc::new(inspect().with_context(|| format!("cannot use {}", path.display()))?);
+        self.known.insert(key, tool.clone());
         Ok(tool)
     }
 
-    fn inspect(&self, path: &Path, host: Option<&Tool>) -> anyhow::Result<Tool> {
-        // Inspecting runs whatever loader the program names.
-        self.admit(&[path])?;
-        let library_path = self.settings.library_path();
-        let program = match host {
-            Some(host) => host.program.inspect_plugin(path, library_path)?,
-            None => Program::inspect(path, library_path)?,
-        };
-        let digests = self.admit(&Vec::from_iter(program.files()))?;
-        let identity = digests.iter().fold(Key::new("identity"), Key::hash).finish();
-        Ok(Tool { program: program.into(), identity })
-    }
-
-    /// Hashes files of code. Some of it runs before any confinement, and git overwrites ignored
-    /// files in silence, so bytes that git tracks are refused until the user has run tests with them.
-    fn admit(&self, files: &[&Path]) -> anyhow::Result<Vec<Hash>> {
+    /// Hashes files of code, and marks them as trusted. Some of that code runs before any
+    /// confinement, and a git checkout can overwrite a build folder. So bytes that git tracks are
+    /// refused until the user has run tests with them.
+    fn hash_if_trusted(
+        &self,
+        files: &[&Path],
+        settings: &Settings,
+        policy: Policy,
+    ) -> anyhow::Result<Vec<Hash>> {
         const ADVICE: &str = "if you trust it, run `mirctl check` on a test once";
-        let (mut digests, mut unseen) = (Vec::new(), Vec::new());
+        let (mut digests, mut untrusted) = (Vec::new(), Vec::new());
         for &file in files {
-            let digest = self.engine.digest(file).with_context(|| file.display().to_string())?;
+            let digest =
+                self.cache.digest_of_code(file).with_context(|| file.display().to_string())?;
             let mark = Key::new("admitted").hash(&digest).finish();
-            if self.engine.load::<()>(Table::Digests, &mark).is_none() {
-                unseen.push((file, mark));
+            if self.cache.load::<()>(Table::Digests, &mark).is_none() {
+                untrusted.push((file, mark));
             }
             digests.push(digest);
         }
-        if self.trust != Trust::Typed {
-            let files = unseen.iter().map(|(file, _)| *file);
-            match git::find_tracked(files, &self.settings.environment) {
+        if policy.confines() {
+            let files = untrusted.iter().map(|(file, _)| *file);
+            match git::find_tracked(files, &settings.environment) {
                 Ok(None) => {}
                 Ok(Some(file)) => {
                     bail!("{} came from git, not from a build; {ADVICE}", file.display())
@@ -85,7 +100,7 @@ impl Request {
                 Err(why) => bail!("it may have come from git ({why:#}); {ADVICE}"),
             }
         }
-        unseen.iter().for_each(|(_, mark)| self.engine.save(Table::Digests, mark, &()));
+        untrusted.iter().for_each(|(_, mark)| self.cache.save(Table::Digests, mark, &()));
         Ok(digests)
     }
 }

@@ -4,14 +4,15 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 
-use super::{MAIN_TOOLS, is_program};
-use crate::request::{Config, Settings, search_path};
+use super::table::MAIN_TOOLS;
+use crate::settings::{Config, Settings, find_program, search_path};
 
 /// Where a checkout states its version, newest layout first.
 const VERSION_FILES: [&str; 2] = ["cmake/Modules/LLVMVersion.cmake", "llvm/CMakeLists.txt"];
 
+/// What chose the folder of tools.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Origin {
+pub enum ChosenBy {
     /// A flag or variable of the user's.
     User,
     /// `mirctl.toml` or a build folder, which a stranger's branch could have put there.
@@ -23,7 +24,7 @@ pub enum Origin {
 
 pub struct Location {
     pub bin: PathBuf,
-    pub origin: Origin,
+    pub chosen_by: ChosenBy,
 }
 
 pub fn locate(
@@ -34,14 +35,14 @@ pub fn locate(
     let beside_replaced =
         || settings.tools.values().find_map(|tool| Some(tool.parent()?.to_owned()));
     if let Some(bin) = settings.llvm_bin.clone().or_else(beside_replaced) {
-        return Ok(Location { bin, origin: Origin::User });
+        return Ok(Location { bin, chosen_by: ChosenBy::User });
     }
     if let Some(bin) = config.llvm_bin.clone() {
-        return Ok(Location { bin, origin: Origin::Checkout });
+        return Ok(Location { bin, chosen_by: ChosenBy::Checkout });
     }
     match &checkout.map(builds).unwrap_or_default()[..] {
         [] => {}
-        [bin] => return Ok(Location { bin: bin.clone(), origin: Origin::Checkout }),
+        [bin] => return Ok(Location { bin: bin.clone(), chosen_by: ChosenBy::Checkout }),
         several => {
             let list: String = several.iter().map(|bin| format!("\n  {}", bin.display())).collect();
             bail!(
@@ -49,18 +50,17 @@ pub fn locate(
             );
         }
     }
-    let on_path = |name| {
-        search_path(&settings.environment)
-            .map(|folder| folder.join(name))
-            .find(|path| is_program(path))
-    };
+    let on_path = |name: &&str| find_program(name, search_path(&settings.environment));
     let main = MAIN_TOOLS.iter().find_map(on_path).context(
         "found no llc, in a build folder of this checkout or on PATH; name its folder with --llvm-bin",
     )?;
     // Distributions link only some tools into PATH. The rest are beside the link's target.
     let mut bin = main.canonicalize()?;
     bin.pop();
-    Ok(Location { bin, origin: Origin::Path { checkout_major: checkout.and_then(major_version) } })
+    Ok(Location {
+        bin,
+        chosen_by: ChosenBy::Path { checkout_major: checkout.and_then(major_version) },
+    })
 }
 
 pub fn is_checkout(folder: &Path) -> bool {

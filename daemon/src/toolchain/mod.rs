@@ -2,61 +2,62 @@
 
 mod build;
 mod identity;
-mod kind;
 mod locate;
 mod registry;
+mod relink;
+mod table;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, anyhow, bail};
 pub use build::{Build, HOST_CPU};
 pub use identity::{Tool, Tools};
-pub use kind::Kind;
-pub use locate::{Location, Origin, is_checkout, locate};
+pub use locate::{ChosenBy, Location, is_checkout, locate};
 use parking_lot::Mutex;
 pub use registry::Registry;
+use table::MAIN_TOOLS;
+pub use table::{Kind, ToolEntry, is_built_with_llvm};
+use tokio::task::block_in_place;
 
-use crate::engine::ATTEMPTS;
-use crate::request::{Request, Settings, search_path};
-
-/// The tools that can speak for a build, in order of preference.
-const MAIN_TOOLS: [&str; 4] = ["llc", "opt", "llvm-mc", "llvm-mca"];
+use crate::settings::{Policy, Settings, find_program, search_path};
 
 /// A folder of tools as one request found it.
 pub struct Toolchain {
-    pub bin: PathBuf,
     pub build: Build,
     /// The tool that `build` was read from.
     pub main: Arc<Tool>,
+    pub finder: ToolFinder,
+    /// By name. Each stays the same for this request, and so does the reason why there is none.
+    identified: Mutex<HashMap<String, Arc<Identified>>>,
+}
+
+type Identified = OnceLock<Result<Arc<Tool>, String>>;
+
+/// Finds the programs that RUN lines name.
+pub struct ToolFinder {
+    pub bin: PathBuf,
+    tools: Arc<Tools>,
     settings: Arc<Settings>,
+    policy: Policy,
     /// Other folders may stand in for `bin`, which itself was found on PATH.
     is_from_path: bool,
-    identified: Mutex<HashMap<String, Arc<Tool>>>,
 }
 
 impl Toolchain {
-    pub fn open(request: &Request, location: &Location) -> anyhow::Result<Toolchain> {
-        let (settings, bin) = (&request.settings, &location.bin);
-        let replaced = MAIN_TOOLS.iter().find_map(|name| settings.tools.get(*name).cloned());
-        let main = replaced
-            .or_else(|| MAIN_TOOLS.iter().map(|name| bin.join(name)).find(|path| is_program(path)));
-        let main = main.with_context(|| {
-            format!(
-                "there is no llc in {}; build it, or name the tools' folder with --llvm-bin",
-                bin.display()
-            )
-        })?;
-        let mut retries = 0..ATTEMPTS;
-        let (main, build) = loop {
-            let main = request.identify(&main, None)?;
-            match Build::of(&request.engine, &main, settings) {
-                Err(_) if !main.program.is_current() && retries.next().is_some() => {}
-                build => break (main, build?),
-            }
-        };
-        if let Origin::Path { checkout_major: Some(wanted) } = location.origin
+    /// Blocks.
+    pub fn open(
+        tools: Arc<Tools>,
+        location: &Location,
+        settings: Arc<Settings>,
+        policy: Policy,
+    ) -> anyhow::Result<Toolchain> {
+        let is_from_path = matches!(location.chosen_by, ChosenBy::Path { .. });
+        let finder =
+            ToolFinder { bin: location.bin.clone(), tools, settings, policy, is_from_path };
+        let (main, build) = finder.patiently(MAIN_TOOLS[0], || finder.open_main())?;
+        if let ChosenBy::Path { checkout_major: Some(wanted) } = location.chosen_by
             && build.major() != Some(wanted)
         {
             bail!(
@@ -66,52 +67,83 @@ impl Toolchain {
                 build.version
             );
         }
-        let is_from_path = matches!(location.origin, Origin::Path { .. });
-        Ok(Toolchain {
-            bin: bin.clone(),
-            build,
-            main,
-            settings: settings.clone(),
-            is_from_path,
-            identified: Mutex::default(),
-        })
+        Ok(Toolchain { build, main, finder, identified: Mutex::default() })
     }
 
-    /// The program that a RUN line means by `name`.
-    pub fn find(&self, name: &str) -> Option<PathBuf> {
-        let kind = Kind::of(name);
-        // A compiler from elsewhere would be of another version. FileCheck and filters need not match.
-        let may_be_elsewhere = kind != Kind::Compiler || self.is_from_path;
-        let own = [self.bin.clone(), self.bin.join("../libexec/llvm")]
-            .into_iter()
-            .filter(|_| kind != Kind::Filter);
-        let folders =
-            own.chain(search_path(&self.settings.environment).filter(|_| may_be_elsewhere));
-        let replaced = self.settings.tools.get(name).cloned();
-        replaced.or_else(|| folders.map(|folder| folder.join(name)).find(|path| is_program(path)))
+    /// The identified program that a RUN line means by `name`, or why there is none.
+    pub fn tool(&self, name: &str) -> Result<Arc<Tool>, String> {
+        let known = self.identified.lock().get(name).cloned();
+        let cell =
+            known.unwrap_or_else(|| self.identified.lock().entry(name.into()).or_default().clone());
+        let identify = || {
+            let tool = self.finder.patiently(name, || self.finder.identify(name));
+            tool.map_err(|error| format!("{error:#}"))
+        };
+        cell.get().unwrap_or_else(|| block_in_place(|| cell.get_or_init(identify))).clone()
     }
 
-    /// The identified program, which stays the same for this request.
-    pub fn tool(&self, request: &Request, name: &str) -> anyhow::Result<Arc<Tool>> {
-        if let Some(tool) = self.identified.lock().get(name) {
-            return Ok(tool.clone());
-        }
-        let path = self.find(name).with_context(|| match Kind::of(name) {
-            Kind::Compiler => format!("there is no {name} in {}; build it", self.bin.display()),
-            _ => {
-                format!("`{name}` is not in {} or on PATH; build or install it", self.bin.display())
-            }
-        })?;
-        let tool = request.identify(&path, None)?;
-        Ok(self.identified.lock().entry(name.to_owned()).or_insert(tool).clone())
+    /// A tool that has been used and has since changed on disk.
+    pub fn replaced_tool(&self) -> Option<PathBuf> {
+        let identified = self.identified.lock();
+        let mut used = identified.values().filter_map(|cell| cell.get()?.as_ref().ok());
+        used.find(|tool| !tool.program.is_current()).map(|tool| tool.program.executable.clone())
     }
 
     pub fn describe(&self) -> String {
-        let folder = self.main.program.executable.parent().unwrap_or(&self.bin);
+        let folder = self.main.program.executable.parent().unwrap_or(&self.finder.bin);
         format!("LLVM {} in {}", self.build.version, folder.display())
     }
 }
 
-fn is_program(path: &Path) -> bool {
-    path.is_file() && rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok()
+impl ToolFinder {
+    /// The path of the program that a RUN line means by `name`.
+    pub fn find(&self, name: &str) -> Option<PathBuf> {
+        let kind = ToolEntry::of(name).kind;
+        // A compiler from elsewhere would be of another version. FileCheck and filters need not match.
+        let may_be_elsewhere = kind != Kind::Compiler || self.is_from_path;
+        let own = [self.bin.clone(), self.bin.join("../libexec/llvm")];
+        let own = own.into_iter().filter(|_| kind != Kind::Filter);
+        let others = search_path(&self.settings.environment).filter(|_| may_be_elsewhere);
+        self.settings.tools.get(name).cloned().or_else(|| find_program(name, own.chain(others)))
+    }
+
+    fn identify(&self, name: &str) -> anyhow::Result<Arc<Tool>> {
+        let bin = self.bin.display();
+        let path = self.find(name).with_context(|| match ToolEntry::of(name).kind {
+            Kind::Compiler => format!("there is no {name} in {bin}; build it"),
+            _ => format!("`{name}` is not in {bin} or on PATH; build or install it"),
+        })?;
+        self.tools.identify(&path, &self.settings, self.policy)
+    }
+
+    /// The first tool that works and can describe the build, so that an `opt` test needs no `llc`.
+    fn open_main(&self) -> anyhow::Result<(Arc<Tool>, Build)> {
+        let replaced = MAIN_TOOLS.iter().filter_map(|name| self.settings.tools.get(*name).cloned());
+        let own = MAIN_TOOLS.iter().filter_map(|name| find_program(name, [self.bin.clone()]));
+        let mut first_error = None;
+        for path in replaced.chain(own) {
+            let opened = self.tools.identify(&path, &self.settings, self.policy).and_then(|tool| {
+                Build::of(&self.tools, &tool, &self.settings).map(|build| (tool, build))
+            });
+            match opened {
+                Ok(opened) => return Ok(opened),
+                Err(error) => _ = first_error.get_or_insert(error),
+            }
+        }
+        Err(first_error.unwrap_or_else(|| {
+            let bin = self.bin.display();
+            anyhow!("there is no llc in {bin}; build it, or name the tools' folder with --llvm-bin")
+        }))
+    }
+
+    /// Lets a command wait out a link of the tool `name`. A watch hears of the new tool anyway.
+    fn patiently<T>(&self, name: &str, open: impl Fn() -> anyhow::Result<T>) -> anyhow::Result<T> {
+        let path = self.settings.tools.get(name).cloned().unwrap_or_else(|| self.bin.join(name));
+        let is_known = Path::new(name).is_relative() && self.tools.cache.has_seen_code(&path);
+        if self.policy == Policy::Command && (is_known || is_built_with_llvm(name)) {
+            relink::retry_during_link(&path, is_known, open)
+        } else {
+            open()
+        }
+    }
 }

@@ -1,4 +1,4 @@
-//! The tool folders that typed commands have used. Editors may run only those.
+//! The tool folders that the user's commands have used. Editors may run only those.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};

@@ -9,7 +9,7 @@ use notify::{
 };
 use tokio::sync::mpsc;
 
-use crate::files::{real_places, walk};
+use crate::files::{real_paths, walk};
 
 #[derive(Debug, PartialEq)]
 pub enum Hint {
@@ -45,7 +45,7 @@ impl Events {
     pub fn arm(&mut self, bin: &Path, files: impl Iterator<Item = PathBuf>) -> Result<(), String> {
         let given: BTreeSet<_> = files.chain([bin.join("llc")]).collect();
         // A link is replaced in its own folder, and its target in another.
-        let spellings = given.iter().flat_map(|path| real_places(path).chain([path.clone()]));
+        let spellings = given.iter().flat_map(|path| real_paths(path).chain([path.clone()]));
         self.toolchain = spellings.chain(bin.canonicalize()).collect();
 
         let sender = self.sender.clone();

@@ -1,23 +1,25 @@
 //! Standing watches. They only warm the caches: what `status` says is looked up afresh.
 
-mod board;
 mod events;
+mod snapshot;
+mod sweep;
 mod watcher;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
-pub use board::Board;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+pub use snapshot::StatusSnapshot;
 use tokio::sync::{Notify, RwLock};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::engine::Engine;
 use crate::files;
-use crate::request::{Request, Settings, Trust};
+use crate::request::Request;
+use crate::settings::{Policy, Settings};
 
 /// What the user registered. Stored, so fields may be added but not renamed.
 #[derive(Clone, Deserialize, Serialize)]
@@ -33,9 +35,11 @@ pub struct Watch {
     /// Why it may be missing changes.
     pub problem: Mutex<Option<String>>,
     /// Asks for a look at every file.
-    recrawl: Notify,
+    sweep_wanted: Notify,
     /// Each save holds it for reading until it is handled.
     saves: RwLock<()>,
+    /// The tests that some sweep has yet to finish.
+    claimed: Mutex<HashSet<PathBuf>>,
 }
 
 pub struct Watches {
@@ -47,7 +51,7 @@ type Running = BTreeMap<PathBuf, (Arc<Watch>, AbortOnDropHandle<()>)>;
 
 impl Watch {
     fn request(&self, engine: &Arc<Engine>) -> anyhow::Result<Arc<Request>> {
-        Request::new(engine.clone(), self.registration.settings.clone(), Trust::Confined)
+        Request::new(engine.clone(), self.registration.settings.clone(), Policy::Unattended)
     }
 }
 
@@ -75,8 +79,9 @@ impl Watches {
         let watch = Arc::new(Watch {
             registration,
             problem: Mutex::default(),
-            recrawl: Notify::new(),
+            sweep_wanted: Notify::new(),
             saves: RwLock::new(()),
+            claimed: Mutex::default(),
         });
         let task = AbortOnDropHandle::new(tokio::spawn(watcher::start(
             self.engine.clone(),
@@ -90,7 +95,7 @@ impl Watches {
         let registrations = folders.iter().map(|folder| {
             let real = folder.canonicalize().ok().filter(|real| real.is_dir());
             let folder = real.with_context(|| format!("{}: no such folder", folder.display()))?;
-            let bin = request.folder(&folder)?.toolchain.bin.clone();
+            let bin = request.folder(&folder)?.context.toolchain.finder.bin.clone();
             Ok(Registration {
                 folder,
                 write,
@@ -136,10 +141,10 @@ impl Watches {
     }
 
     fn save(&self, running: &Running) -> anyhow::Result<()> {
-        self.engine.news.send_replace(());
+        self.engine.status_changed.send_replace(());
         let registrations: Vec<_> =
             running.values().map(|(watch, _)| &watch.registration).collect();
-        files::save_json(&self.engine.scratch, &self.engine.home.watches(), &registrations)
+        files::save_json(&self.engine.host.scratch, &self.engine.home.watches(), &registrations)
             .context("cannot save the list of watches")
     }
 

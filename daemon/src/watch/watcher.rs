@@ -6,15 +6,17 @@ use std::slice;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Watch;
 use super::events::{Events, Hint};
+use super::sweep::sweep;
 use crate::engine::Engine;
-use crate::exec::Priority;
 use crate::git;
 use crate::pipeline::{Batch, Order, Selection, Survey, Writing};
+use crate::schedule::{Class, Priority};
 
 /// Long enough for the steps of one save to arrive together.
 const SAVE_SETTLES: Duration = Duration::from_millis(3);
@@ -22,6 +24,8 @@ const FOLDER_SETTLES: Duration = Duration::from_millis(200);
 const TOOLCHAIN_SETTLES: Duration = Duration::from_millis(500);
 /// More files than this, each within `FOLDER_SETTLES` of the last, are no person's saves.
 const MOST_SAVES_AT_ONCE: usize = 16;
+/// How long a sweep may keep the next one waiting.
+const BETWEEN_SWEEPS: Duration = Duration::from_secs(2);
 /// How often to look when events cannot be had.
 const POLL: Duration = Duration::from_secs(3);
 
@@ -37,7 +41,8 @@ struct Watcher {
     /// The files saved without a pause, and when the last one was.
     burst: (BTreeSet<PathBuf>, Instant),
     saves: HashMap<PathBuf, AbortOnDropHandle<()>>,
-    sweep: Option<AbortOnDropHandle<()>>,
+    sweeps: JoinSet<()>,
+    last_sweep: Instant,
     sweep_due: Option<Instant>,
 }
 
@@ -53,7 +58,8 @@ pub fn start(engine: Arc<Engine>, watch: Arc<Watch>) -> impl Future<Output = ()>
         saves_due: None,
         burst: (BTreeSet::new(), Instant::now()),
         saves: HashMap::new(),
-        sweep: None,
+        sweeps: JoinSet::new(),
+        last_sweep: Instant::now(),
         sweep_due: Some(Instant::now()),
     };
     tokio::task::block_in_place(|| watcher.arm());
@@ -70,15 +76,16 @@ async fn when(due: Option<Instant>) {
 impl Watcher {
     async fn run(mut self) {
         loop {
-            // A sweep under way is left to finish: all but a new toolchain can wait for the next one.
-            let sweep_due = self.sweep_due.filter(|_| self.sweep.is_none());
+            // Sweeps under way are left to finish. A later one takes the tests that they have not.
+            let next_turn = (!self.sweeps.is_empty()).then(|| self.last_sweep + BETWEEN_SWEEPS);
+            let sweep_due = self.sweep_due.map(|due| next_turn.map_or(due, |turn| due.max(turn)));
             tokio::select! {
                 biased;
                 hints = self.events.next() => hints.into_iter().for_each(|hint| self.take(hint)),
                 () = when(self.saves_due) => self.start_saves(),
                 () = when(sweep_due) => self.start_sweep(),
-                Some(_) = futures::future::OptionFuture::from(self.sweep.as_mut()) => self.sweep = None,
-                () = self.watch.recrawl.notified() => { self.sweep_due.get_or_insert_with(Instant::now); }
+                Some(_) = self.sweeps.join_next() => {}
+                () = self.watch.sweep_wanted.notified() => { self.sweep_due.get_or_insert_with(Instant::now); }
             }
         }
     }
@@ -98,7 +105,7 @@ impl Watcher {
                 if self.burst.0.len() > MOST_SAVES_AT_ONCE {
                     self.saved.clear();
                     self.saves.clear();
-                    self.sweep = None;
+                    self.sweeps.abort_all();
                 }
             }
             Hint::Writing(path) => {
@@ -106,7 +113,7 @@ impl Watcher {
                 self.saves.remove(&path);
             }
             Hint::Toolchain => {
-                self.sweep = None;
+                self.sweeps.abort_all();
                 self.must_arm = true;
                 settles = TOOLCHAIN_SETTLES;
             }
@@ -128,7 +135,8 @@ impl Watcher {
             .and_then(|request| request.folder(&registration.folder));
         // While the tool is missing or half linked, the files that it had are the ones to wait for.
         if let Ok(folder) = folder {
-            self.tool_files = folder.toolchain.main.program.files().map(PathBuf::from).collect();
+            self.tool_files =
+                folder.context.toolchain.main.program.files().map(PathBuf::from).collect();
         }
         let bin = registration.settings.llvm_bin.clone().unwrap_or_default();
         let problem = self.events.arm(&bin, self.tool_files.iter().cloned()).err();
@@ -142,12 +150,13 @@ impl Watcher {
         }
         self.sweep_due = self.must_arm.then(|| Instant::now() + POLL);
         let (engine, watch) = (self.engine.clone(), self.watch.clone());
-        self.sweep = Some(AbortOnDropHandle::new(tokio::spawn(async move {
+        self.last_sweep = Instant::now();
+        self.sweeps.spawn(async move {
             if let Err(error) = sweep(&engine, &watch).await {
                 tracing::info!("{}: {error:#}", watch.registration.folder.display());
             }
-            engine.news.send_replace(());
-        })));
+            engine.status_changed.send_replace(());
+        });
     }
 
     fn start_saves(&mut self) {
@@ -169,31 +178,11 @@ impl Watcher {
                 if let Err(error) = handle_save(&engine, &watch, &saved, writing).await {
                     tracing::info!("{}: {error:#}", saved.display());
                 }
-                engine.news.send_replace(());
+                engine.status_changed.send_replace(());
             });
             self.saves.insert(path, AbortOnDropHandle::new(task));
         }
     }
-}
-
-async fn sweep(engine: &Arc<Engine>, watch: &Watch) -> anyhow::Result<()> {
-    let batch = Batch::new(watch.request(engine)?, Order::Background);
-    let (_, work) = tokio::task::block_in_place(|| {
-        let survey = Survey::take(
-            &batch.request,
-            slice::from_ref(&watch.registration.folder),
-            Selection::Both,
-            true,
-        )?;
-        anyhow::Ok(batch.triage(survey.tests))
-    })?;
-    engine.news.send_replace(());
-    let has_work = !work.is_empty();
-    batch.process_all(work, drop).await;
-    if has_work {
-        engine.settle().await;
-    }
-    Ok(())
 }
 
 async fn handle_save(
@@ -207,7 +196,7 @@ async fn handle_save(
         Survey::take(&batch.request, slice::from_ref(path), Selection::Both, true)
     })?;
     for test in survey.tests {
-        batch.process(test, Priority::INTERACTIVE).await;
+        batch.process(test, Priority::first(Class::Save)).await;
     }
     Ok(())
 }

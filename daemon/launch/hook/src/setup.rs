@@ -16,11 +16,13 @@ pub struct Setup<'a> {
     /// The working folder.
     pub cwd: c_int,
     /// Both ends of a pipe. Writing to it, or closing an end, kills the process group.
-    pub leash: [c_int; 2],
+    pub kill_switch: [c_int; 2],
     /// Whether to lead a session, and not just a process group.
     pub new_session: bool,
-    /// A Landlock ruleset and a seccomp filter.
-    pub confinement: Option<(c_int, &'a [u64])>,
+    /// A seccomp filter, unless empty.
+    pub filter: &'a [u64],
+    /// A Landlock ruleset, to go with the filter.
+    pub ruleset: Option<c_int>,
     /// Where to send [`Report::Started`].
     pub channel: Option<c_int>,
 }
@@ -33,7 +35,7 @@ impl Setup<'_> {
     pub unsafe fn enter(&self) -> Result<(), c_int> {
         check(if self.new_session { sys::setsid() } else { sys::setpgid(0, 0) })?;
         let pid = sys::getpid();
-        for end in self.leash {
+        for end in self.kill_switch {
             // SAFETY: these commands take an integer.
             unsafe {
                 check(sys::fcntl(end, sys::F_SETOWN, -pid))?;
@@ -46,7 +48,9 @@ impl Setup<'_> {
             // SAFETY: the caller has no use for `to`.
             check(unsafe { sys::dup2(from, to) })?;
         }
-        let listener = self.confinement.map(confine).transpose()?;
+        let listener = (!self.filter.is_empty())
+            .then(|| install_filter(self.ruleset, self.filter))
+            .transpose()?;
         if let Some(channel) = self.channel {
             Report::Started { pid }.send(channel, listener)?;
         }
@@ -62,15 +66,18 @@ impl Setup<'_> {
     }
 }
 
-/// Returns the descriptor on which held system calls are announced.
-fn confine((ruleset, filter): (c_int, &[u64])) -> Result<c_int, c_int> {
+/// Binds this thread to a seccomp filter, and to any Landlock ruleset. Returns the descriptor on
+/// which held system calls are announced.
+pub fn install_filter(ruleset: Option<c_int>, filter: &[u64]) -> Result<c_int, c_int> {
     let program = sys::FilterProgram { length: filter.len() as u16, instructions: filter.as_ptr() };
     // Without SPEC_ALLOW, kernels before 5.16 turn off speculation and slow the tool down.
     let flags = sys::SECCOMP_FILTER_FLAG_NEW_LISTENER | sys::SECCOMP_FILTER_FLAG_SPEC_ALLOW;
     // SAFETY: the only pointer is to `program`, which the kernel copies.
     unsafe {
         check(sys::prctl(sys::PR_SET_NO_NEW_PRIVS, 1_usize, 0_usize, 0_usize, 0_usize))?;
-        check(sys::syscall(sys::SYS_LANDLOCK_RESTRICT_SELF, ruleset, 0_usize))?;
+        if let Some(ruleset) = ruleset {
+            check(sys::syscall(sys::SYS_LANDLOCK_RESTRICT_SELF, ruleset, 0_usize))?;
+        }
         check(sys::syscall(sys::SYS_SECCOMP, sys::SECCOMP_SET_MODE_FILTER, flags, &program))
     }
 }

@@ -29,6 +29,7 @@ pub const SIGCHLD: c_int = 17;
 pub const SIG_SETMASK: c_int = 2;
 pub const SOL_SOCKET: c_int = 1;
 pub const SYS_CLOSE_RANGE: c_long = 436;
+pub const SYS_EXIT: c_long = if cfg!(target_arch = "x86_64") { 60 } else { 93 };
 pub const SYS_LANDLOCK_RESTRICT_SELF: c_long = 446;
 pub const SYS_SECCOMP: c_long = if cfg!(target_arch = "x86_64") { 317 } else { 277 };
 pub const WNOHANG: c_int = 1;
@@ -147,6 +148,7 @@ unsafe extern "C" {
     pub fn fork() -> c_int;
     pub safe fn getauxval(kind: usize) -> usize;
     pub safe fn getpid() -> c_int;
+    pub fn getrandom(buffer: *mut u8, length: usize, flags: u32) -> isize;
     pub fn madvise(start: usize, length: usize, advice: c_int) -> c_int;
     pub fn mincore(start: usize, length: usize, residency: *mut u8) -> c_int;
     pub fn mmap(at: usize, length: usize, mode: c_int, flags: c_int, fd: c_int, from: i64)

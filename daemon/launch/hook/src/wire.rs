@@ -2,7 +2,7 @@
 //!
 //! A request is one packet on the control socket: the number of filter instructions as a `u64`,
 //! the instructions, then each argument with its terminator. It carries the run's channel, input,
-//! output, error, working folder, both ends of its leash and, if confined, its Landlock rules.
+//! output, error, working folder, both ends of its kill switch and, if confined, its Landlock rules.
 //! The channel answers with [`Report::Started`], then [`Report::Ended`].
 
 use core::ffi::{CStr, c_int};
@@ -29,7 +29,7 @@ pub const MAX_REQUEST_FDS: usize = 8;
 pub enum Report {
     /// The server has reached the tool's `main`.
     Ready,
-    /// The run is set up. If it is confined, the packet carries its seccomp listener.
+    /// The run is set up. If it has a filter, the packet carries its seccomp listener.
     Started { pid: i32 },
     /// The run's process has been reaped.
     Ended { wait_status: i32, cpu_micros: u64 },

@@ -10,11 +10,11 @@ use rustix::event::PollFlags;
 use rustix::process::Pid;
 
 use super::channel;
-use super::confine::Confinement;
-use super::leash::Leash;
+use super::kill_switch::KillSwitch;
+use super::monitor::Monitoring;
+use super::running::Running;
 use super::server::Server;
 use super::spawn::open_folder;
-use super::tool::Tool;
 use crate::supervise::{Exit, Outcome, Process, Streams, supervise, wait};
 use crate::{Cancel, End, Finished, Run};
 
@@ -31,18 +31,18 @@ pub(super) fn run(server: &Server, run: &Run, cancel: &Cancel) -> io::Result<Opt
     if !server.is_ready() {
         return Ok(None);
     }
-    let confinement = Confinement::of(run, false)?;
-    let Some(packet) = packet(run, confinement.as_ref().map_or(&[], |it| it.filter)) else {
+    let monitoring = Monitoring::of(run, false)?;
+    let Some(packet) = packet(run, monitoring.as_ref().map_or(&[], |it| it.filter)) else {
         return Ok(None);
     };
     let (streams, [stdin, stdout, stderr]) = Streams::open(run)?;
     let (channel, their_channel) = channel::pair()?;
-    let forked = Forked { channel, leash: Leash::new()? };
+    let forked = Forked { channel, kill_switch: KillSwitch::new()? };
 
     let given = [their_channel, stdin, stdout, stderr, open_folder(run.cwd)?];
-    let ruleset = confinement.as_ref().map(|it| it.ruleset.as_fd());
+    let ruleset = monitoring.as_ref().and_then(|it| it.ruleset.as_ref()).map(AsFd::as_fd);
     let fds: Vec<_> =
-        given.iter().map(AsFd::as_fd).chain(forked.leash.ends()).chain(ruleset).collect();
+        given.iter().map(AsFd::as_fd).chain(forked.kill_switch.ends()).chain(ruleset).collect();
     if server.request(&packet, &fds).is_err() {
         return Ok(None);
     }
@@ -55,8 +55,8 @@ pub(super) fn run(server: &Server, run: &Run, cancel: &Cancel) -> io::Result<Opt
         return Ok(None);
     };
     let Some(pid) = Pid::from_raw(pid) else { return Ok(None) };
-    let warden = confinement.map(|it| it.warden(pid, listener)).transpose()?;
-    let mut tool = Tool { process: forked, pid, warden, awaits_nice: false };
+    let monitor = monitoring.map(|it| it.start(pid, listener)).transpose()?;
+    let mut tool = Running { process: forked, pid, monitor, awaits_nice: false };
     supervise(&mut tool, streams, run, cancel).map(Some)
 }
 
@@ -89,7 +89,7 @@ fn wait_for(event: BorrowedFd, run: &Run, cancel: &Cancel) -> io::Result<Option<
 
 struct Forked {
     channel: OwnedFd,
-    leash: Leash,
+    kill_switch: KillSwitch,
 }
 
 impl Process for Forked {
@@ -100,12 +100,12 @@ impl Process for Forked {
     fn exited(&mut self) {
         // With its server gone, nobody would learn how the run ends.
         if channel::is_drained(&self.channel) {
-            self.leash.pull();
+            self.kill_switch.pull();
         }
     }
 
     fn finish(&mut self) -> io::Result<Exit> {
-        self.leash.pull();
+        self.kill_switch.pull();
         wait([(Some(self.channel.as_fd()), PollFlags::IN)], REPORT_PATIENCE)?;
         Ok(match channel::receive(&self.channel) {
             Some((Report::Ended { wait_status, cpu_micros }, _)) => {

@@ -1,24 +1,24 @@
-//! Linux with glibc: a fork server where one works, plain spawn elsewhere, either one confined.
+//! Linux with glibc: a fork server where one works, plain spawn elsewhere, either one monitored.
 
 mod channel;
-mod confine;
 mod forked;
 mod idle;
-mod leash;
+mod kill_switch;
 pub mod machine;
+mod monitor;
 mod plain;
+mod running;
 mod server;
 mod servers;
 mod spawn;
 mod suitability;
-mod tool;
 
 use std::io;
 
-pub(crate) use confine::support as confinement_support;
+pub(crate) use monitor::{confinement_support, observation_support};
 use servers::Servers;
 
-use crate::{Cancel, End, Finished, Run};
+use crate::{Cancel, End, Event, Finished, Run};
 
 #[derive(Default)]
 pub(crate) struct Launcher {
@@ -34,6 +34,7 @@ impl Launcher {
             if outcome.stopped || !matches!(outcome.finished.end, End::Signalled(_)) {
                 return Ok(outcome.finished);
             }
+            run.observer.inspect(|observer| observer(Event::Escape("crashed, and was repeated")));
         }
         plain::run(run, cancel)
     }

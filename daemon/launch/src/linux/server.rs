@@ -18,13 +18,13 @@ use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::net::{Shutdown, shutdown};
 use rustix::process::Pid;
 
-use super::leash::Leash;
+use super::kill_switch::KillSwitch;
 use super::spawn::Spawn;
-use super::suitability::{self, Recipe};
+use super::suitability::{self, StartPlan};
 use super::{channel, idle};
-use crate::Run;
 use crate::child::Child;
 use crate::supervise::{Process, wait};
+use crate::{Run, Ulimits};
 
 const HOOK: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/hook.so"));
 const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(60);
@@ -40,6 +40,9 @@ pub(super) struct Server {
     pub program: Program,
     pub env: Vec<(OsString, OsString)>,
     pub idle_priority: bool,
+    /// Its runs inherit them. The stack limit also decides where the kernel maps the tool.
+    pub ulimits: Ulimits,
+    registers_targets: bool,
     control: OwnedFd,
     /// Its other end closes when the handshake is over.
     settled: PipeReader,
@@ -65,6 +68,8 @@ impl Server {
             program: run.program.clone(),
             env: run.env.to_vec(),
             idle_priority: run.idle_priority,
+            ulimits: run.ulimits,
+            registers_targets: run.registers_targets,
             control,
             settled,
             refusal: OnceLock::new(),
@@ -96,7 +101,7 @@ impl Server {
     }
 
     /// Whether it is time for another server to take this one's place.
-    pub fn is_spent(&self) -> bool {
+    pub fn needs_replacing(&self) -> bool {
         let Activity { has_ended, last_run, .. } = self.activity();
         has_ended || self.refusal().is_some() && last_run.elapsed() > REFUSAL_LIFETIME
     }
@@ -110,7 +115,7 @@ impl Server {
     }
 
     /// Starts the tool through its loader: a file that is executed directly cannot be rewritten.
-    fn spawn(&self, recipe: Recipe, control: OwnedFd) -> io::Result<Started> {
+    fn spawn(&self, plan: StartPlan, control: OwnedFd) -> io::Result<Started> {
         let mut hook = File::from(memfd_create("mirctl-hook", MemfdFlags::CLOEXEC)?);
         hook.write_all(HOOK)?;
         // Pipes, as in a run, because LLVM's initialisers look at standard error.
@@ -120,27 +125,28 @@ impl Server {
             .map(|(name, value)| (OsStr::from_bytes(name.to_bytes()).into(), value.into()));
         let tool = self.program.executable.canonicalize()?;
         // If the hook does not take hold, `--version` keeps the tool harmless.
-        let mut argv = vec![recipe.loader.clone().into(), tool.into(), "--version".into()];
-        argv.extend(recipe.target_initializers);
-        let leash = Leash::new()?;
+        let mut argv = vec![plan.loader.clone().into(), tool.into(), "--version".into()];
+        argv.extend(plan.target_initializers.into_iter().filter(|_| self.registers_targets));
+        let kill_switch = KillSwitch::new()?;
         let their_output = their_output.as_fd();
         let spawn = Spawn {
-            executable: &recipe.loader,
+            executable: &plan.loader,
             argv: &argv,
             env: &[&self.env[..], &settings].concat(),
             cwd: Path::new("/"),
             fds: &[stdin.as_fd(), their_output, their_output, control.as_fd(), hook.as_fd()],
-            leash: &leash,
+            kill_switch: &kill_switch,
             idle_priority: self.idle_priority,
-            confinement: None,
+            ulimits: self.ulimits,
+            monitoring: None,
         };
         let (pid, child) = spawn.start()?;
-        Ok(Started { pid, child, output, _leash: leash })
+        Ok(Started { pid, child, output, _kill_switch: kill_switch })
     }
 
     fn handshake(&self, control: OwnedFd) -> Result<Started, String> {
-        let recipe = suitability::recipe(&self.program)?;
-        let started = self.spawn(recipe, control).map_err(|error| error.to_string())?;
+        let plan = suitability::start_plan(&self.program)?;
+        let started = self.spawn(plan, control).map_err(|error| error.to_string())?;
         let deadline = Instant::now() + HANDSHAKE_PATIENCE;
         let events =
             [self.control.as_fd(), started.output.as_fd()].map(|fd| (Some(fd), PollFlags::IN));
@@ -167,7 +173,7 @@ struct Started {
     pid: Pid,
     child: Child,
     output: PipeReader,
-    _leash: Leash,
+    _kill_switch: KillSwitch,
 }
 
 fn keep(server: Arc<Server>, control: OwnedFd, unsettled: PipeWriter, idle_lifetime: Duration) {

@@ -1,4 +1,4 @@
-//! The fork servers in use, one for each tool, environment and priority.
+//! The fork servers in use, one for each tool, environment, priority and set of limits.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -39,12 +39,13 @@ impl Servers {
             return None;
         }
         let mut servers = self.servers.lock();
-        servers.retain(|server| !server.is_spent() && !is_superseded(server, run));
+        servers.retain(|server| !server.needs_replacing() && !is_superseded(server, run));
         // Initialisers may have read the environment, so a server is good only for its own.
         let found = servers.iter().position(|server| {
             server.program.executable == run.program.executable
                 && server.env == run.env
                 && server.idle_priority == run.idle_priority
+                && server.ulimits == run.ulimits
         });
         let server = match found {
             Some(index) => servers.remove(index),
@@ -123,6 +124,9 @@ mod tests {
             merge_stderr: false,
             idle_priority: false,
             confine: None,
+            observer: None,
+            registers_targets: false,
+            ulimits: crate::Ulimits::current(),
             limits: Limits { time: Duration::MAX, output_bytes: 100, memory_bytes: None },
         };
         let parent = || {

@@ -15,9 +15,10 @@ use rustix::fs::{Mode, OFlags};
 use rustix::io::fcntl_dupfd_cloexec;
 use rustix::process::Pid;
 
-use super::confine::{Confinement, exec_password};
 use super::idle;
-use super::leash::Leash;
+use super::kill_switch::KillSwitch;
+use super::monitor::{Monitoring, exec_password};
+use crate::Ulimits;
 use crate::child::Child;
 
 const STACK_BYTES: usize = 64 << 10;
@@ -29,11 +30,12 @@ pub(super) struct Spawn<'a> {
     pub cwd: &'a Path,
     /// These become descriptors 0, 1, 2 and so on.
     pub fds: &'a [BorrowedFd<'a>],
-    pub leash: &'a Leash,
+    pub kill_switch: &'a KillSwitch,
     /// Also gives the process its own session.
     pub idle_priority: bool,
+    pub ulimits: Ulimits,
     /// With the channel that the seccomp listener is sent down.
-    pub confinement: Option<(&'a Confinement, BorrowedFd<'a>)>,
+    pub monitoring: Option<(&'a Monitoring<'a>, BorrowedFd<'a>)>,
 }
 
 /// Shared with the new process until it executes the program.
@@ -42,6 +44,7 @@ struct Plan<'a> {
     executable: CString,
     argv: Vec<*const c_char>,
     env: Vec<*const c_char>,
+    ulimits: Ulimits,
     password: u64,
     error: c_int,
 }
@@ -67,15 +70,17 @@ impl Spawn<'_> {
             setup: Setup {
                 fds: &fds,
                 cwd: cwd.as_raw_fd(),
-                leash: self.leash.ends().map(|end| end.as_raw_fd()),
+                kill_switch: self.kill_switch.ends().map(|end| end.as_raw_fd()),
                 new_session: self.idle_priority,
-                confinement: self.confinement.map(|(it, _)| (it.ruleset.as_raw_fd(), it.filter)),
-                channel: self.confinement.map(|(_, channel)| channel.as_raw_fd()),
+                filter: self.monitoring.map_or(&[], |(it, _)| it.filter),
+                ruleset: self.monitoring.and_then(|(it, _)| Some(it.ruleset.as_ref()?.as_raw_fd())),
+                channel: self.monitoring.map(|(_, channel)| channel.as_raw_fd()),
             },
             executable: CString::new(self.executable.as_os_str().as_bytes())?,
             argv: pointers(&argv),
             env: pointers(&env),
-            password: if self.confinement.is_some() { exec_password() } else { 0 },
+            ulimits: self.ulimits,
+            password: if self.monitoring.is_some() { exec_password() } else { 0 },
             error: 0,
         };
         let pid = vfork(&mut plan)?;
@@ -122,11 +127,13 @@ extern "C" fn execute(plan: *mut c_void) -> c_int {
         plan.error = match plan.setup.enter() {
             Err(error) => error,
             Ok(()) => {
+                plan.ulimits.apply();
                 let (argv, env) = (plan.argv.as_ptr(), plan.env.as_ptr());
                 libc::syscall(libc::SYS_execve, plan.executable.as_ptr(), argv, env, plan.password);
                 *libc::__errno_location()
             }
         };
-        libc::_exit(127)
+        // Not `_exit`, which a filter may hold: the thread that would answer is asleep.
+        libc::syscall(libc::SYS_exit, 127) as c_int
     }
 }

@@ -28,6 +28,9 @@ pub(super) fn objection(run: &Run) -> Option<&'static str> {
     if steers_loader {
         return Some("its environment steers the loader or malloc");
     }
+    if run.ulimits.limits_memory() {
+        return Some("its memory is limited");
+    }
     // The server binds every symbol at once, which a plug-in may not survive.
     let loads_plugin = run
         .argv
@@ -38,14 +41,14 @@ pub(super) fn objection(run: &Run) -> Option<&'static str> {
 }
 
 /// What it takes to start a tool as a fork server.
-pub(super) struct Recipe {
+pub(super) struct StartPlan {
     pub loader: PathBuf,
     /// The functions with which the tool's `main` registers its back ends.
     pub target_initializers: Vec<OsString>,
 }
 
 /// Fails with the reason why the tool cannot have a fork server.
-pub(super) fn recipe(program: &Program) -> Result<Recipe, String> {
+pub(super) fn start_plan(program: &Program) -> Result<StartPlan, String> {
     let file = File::open(&program.executable).map_err(|error| error.to_string())?;
     rustix::fs::access(&program.executable, rustix::fs::Access::EXEC_OK)
         .map_err(|_| "it is not executable")?;
@@ -77,9 +80,5 @@ pub(super) fn recipe(program: &Program) -> Result<Recipe, String> {
     if has_allocator {
         return Err("it brings its own malloc".into());
     }
-    // Other tools may register their back ends only for some inputs.
-    if !["llc", "opt"].iter().any(|name| program.executable.ends_with(name)) {
-        target_initializers.clear();
-    }
-    Ok(Recipe { loader, target_initializers })
+    Ok(StartPlan { loader, target_initializers })
 }

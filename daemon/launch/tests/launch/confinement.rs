@@ -1,4 +1,4 @@
-//! A confined run has no effect outside its folder, and is disturbed exactly when it tries.
+//! A confined run has no effect outside its folder, and is denied a call exactly when it tries.
 
 use std::fs;
 use std::io::ErrorKind;
@@ -13,7 +13,7 @@ use mirctl_launch::{End, Launcher};
 use crate::job::{BOTH_WAYS, FUNCTION, Job, result, text};
 
 #[test]
-fn ordinary_runs_and_ordinary_failures_are_undisturbed() {
+fn ordinary_runs_and_ordinary_failures_are_not_denied() {
     let cases: [(&[&str], &str, i32); 19] = [
         (&["llc", "-mtriple=amdgcn", "-mcpu=gfx900"], FUNCTION, 0),
         (&["llc", "-mcpu=native", "-filetype=obj", "-o", "out.o"], FUNCTION, 0),
@@ -59,9 +59,9 @@ fn a_crash_is_reported_as_a_crash() {
         assert_eq!(job.run().end, End::Signalled(libc::SIGABRT));
 
         // Otherwise LLVM tries to start its symbolizer.
-        let (end, _, stderr, disturbed) =
+        let (end, _, stderr, was_denied) =
             result(job.with_env("LLVM_DISABLE_SYMBOLIZATION", "1").run());
-        assert_eq!((end, disturbed), (End::Signalled(libc::SIGABRT), false), "{stderr}");
+        assert_eq!((end, was_denied), (End::Signalled(libc::SIGABRT), false), "{stderr}");
     }
 }
 
@@ -125,7 +125,7 @@ fn nothing_outside_the_folder_changes() {
             symlink(&outside, job.path("shortcut")).unwrap();
 
             job.confine = Some(vec![outside.clone()]);
-            assert!(job.run_on(&launcher).disturbed, "{argv:?}");
+            assert!(job.run_on(&launcher).was_denied, "{argv:?}");
             assert_eq!(snapshot(&outside), before, "{argv:?}");
             job.confine = None;
             job.run_on(&launcher);
@@ -141,7 +141,7 @@ fn only_listed_files_can_be_read() {
     for forkable in BOTH_WAYS {
         let mut job = Job::new(&["cat", outside.path().to_str().unwrap()], forkable).confined();
         let finished = job.run();
-        assert!(finished.disturbed && finished.stdout.is_empty());
+        assert!(finished.was_denied && finished.stdout.is_empty());
 
         job.confine = Some(vec![outside.path().to_owned()]);
         assert_eq!(result(job.run()), (End::Exited(0), "private".into(), String::new(), false));
@@ -160,8 +160,8 @@ fn no_plug_in_loads_even_from_the_private_folder() {
             let launcher = Launcher::default();
             assert!(!text(&job.run_on(&launcher).stderr).contains("failed to map"));
 
-            let (_, _, stderr, disturbed) = result(job.confined().run_on(&launcher));
-            assert!(disturbed && stderr.contains("failed to map"), "{option}: {stderr}");
+            let (_, _, stderr, was_denied) = result(job.confined().run_on(&launcher));
+            assert!(was_denied && stderr.contains("failed to map"), "{option}: {stderr}");
         }
     }
 }
@@ -173,7 +173,7 @@ fn a_wrapper_script_is_held_back() {
     fs::set_permissions(job.path("wrapper"), PermissionsExt::from_mode(0o755)).unwrap();
     job.inspect(job.path("wrapper"));
     let finished = job.run_on(&Launcher::default());
-    assert!(finished.disturbed && finished.stdout.is_empty());
+    assert!(finished.was_denied && finished.stdout.is_empty());
 }
 
 #[test]
@@ -183,7 +183,7 @@ fn no_socket_is_reached() {
         tcp.set_nonblocking(true).unwrap();
         let port = tcp.local_addr().unwrap().port().to_string();
         let argv = ["logger", "-t", "t", "--rfc3164", "-T", "-n", "127.0.0.1", "-P", &port, "hi"];
-        assert!(Job::new(&argv, forkable).confined().run().disturbed);
+        assert!(Job::new(&argv, forkable).confined().run().was_denied);
         assert_eq!(tcp.accept().unwrap_err().kind(), ErrorKind::WouldBlock);
         Job::new(&argv, forkable).run();
         tcp.accept().expect("a free run connects");
@@ -191,7 +191,7 @@ fn no_socket_is_reached() {
         let job = Job::new(&["logger", "-t", "t", "-u", "socket", "hi"], forkable).confined();
         let unix = UnixDatagram::bind(job.path("socket")).unwrap();
         unix.set_nonblocking(true).unwrap();
-        assert!(job.run().disturbed);
+        assert!(job.run().was_denied);
         assert_eq!(unix.recv(&mut [0; 99]).unwrap_err().kind(), ErrorKind::WouldBlock);
         Job { confine: None, ..job }.run();
         unix.recv(&mut [0; 99]).expect("a free run sends");
@@ -206,8 +206,8 @@ fn no_other_process_is_signalled() {
         let is_alive = bystander.try_wait().unwrap().is_none();
         bystander.kill().unwrap();
         bystander.wait().unwrap();
-        assert!(is_alive && finished.disturbed && finished.end != End::Exited(0));
+        assert!(is_alive && finished.was_denied && finished.end != End::Exited(0));
 
-        assert!(!Job::shell("kill -0 $$", forkable).confined().run().disturbed);
+        assert!(!Job::shell("kill -0 $$", forkable).confined().run().was_denied);
     }
 }

@@ -112,6 +112,49 @@ fn the_heap_keeps_blocks_of_every_size_across_threads() {
 }
 
 #[test]
+fn glibcs_malloc_is_set_up_before_the_tool_can_start_a_thread() {
+    // The first thread to call glibc's malloc gets the main arena, which lies below the break.
+    let source = r#"
+        #include <pthread.h>
+        #include <stdio.h>
+        #include <stdlib.h>
+        #include <unistd.h>
+        void *work(void *unused) { return malloc(1); }
+        int main(void) {
+            pthread_t worker;
+            void *block;
+            char *start = sbrk(0);
+            pthread_create(&worker, 0, work, 0);
+            pthread_join(worker, &block);
+            int is_main = (char *)block >= start - (1 << 20) && block < sbrk(0);
+            puts(is_main ? "main arena" : "own arena");
+        }"#;
+    assert_eq!(same_both_ways(|forkable| Job::compiled(source, forkable)), "own arena\n");
+}
+
+#[test]
+fn forked_runs_do_not_repeat_each_others_addresses() {
+    let source =
+        "#include <stdio.h>\n#include <stdlib.h>\nint main() { printf(\"%p\", malloc(8)); }";
+    let (job, launcher) = (Job::compiled(source, true), Launcher::default());
+    let addresses: std::collections::HashSet<_> =
+        (0..20).map(|_| job.run_on(&launcher).stdout).collect();
+    assert!(addresses.len() >= 19, "{addresses:?}");
+}
+
+#[test]
+fn each_run_gets_its_own_ulimits() {
+    let launcher = Launcher::default();
+    for (forkable, stack) in BOTH_WAYS.into_iter().flat_map(|way| [(way, 2048), (way, 4096)]) {
+        let job = Job::shell("ulimit -s; ulimit -n; umask", forkable)
+            .with_ulimit("stack", stack << 10)
+            .with_ulimit("nofile", 200)
+            .with_ulimit("umask", 0o027);
+        assert_eq!(text(&job.run_on(&launcher).stdout), format!("{stack}\n200\n0027\n"));
+    }
+}
+
+#[test]
 fn a_crash_is_repeated_by_plain_spawn() {
     let launcher = Launcher::default();
     let job = Job::shell("echo $PPID >> parents; ulimit -c 0; kill -SEGV $$", true);

@@ -1,10 +1,12 @@
 //! A run that owns its parts.
 
+use std::cell::RefCell;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
-use mirctl_launch::{Cancel, End, Finished, Launcher, Limits, Run};
+use mirctl_launch::{Cancel, End, Event, Finished, Launcher, Limits, Run, Ulimits};
 use mirctl_probe::{LIBRARY_PATH, Program};
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
@@ -14,6 +16,8 @@ pub const FUNCTION: &str =
 
 /// Values for `forkable`.
 pub const BOTH_WAYS: [bool; 2] = [true, false];
+
+static OWN_ULIMITS: LazyLock<Ulimits> = LazyLock::new(Ulimits::current);
 
 pub struct Job {
     pub program: Program,
@@ -25,6 +29,7 @@ pub struct Job {
     pub merge_stderr: bool,
     pub idle_priority: bool,
     pub confine: Option<Vec<PathBuf>>,
+    pub ulimits: Ulimits,
     pub limits: Limits,
 }
 
@@ -46,6 +51,7 @@ impl Job {
             merge_stderr: false,
             idle_priority: false,
             confine: None,
+            ulimits: *OWN_ULIMITS,
             limits: Limits {
                 time: Duration::from_secs(120),
                 output_bytes: 64 << 20,
@@ -56,6 +62,21 @@ impl Job {
 
     pub fn shell(script: &str, forkable: bool) -> Self {
         Self::new(&["sh", "-c", script], forkable).with_env("PATH", "/usr/bin:/bin")
+    }
+
+    /// Runs a C program, which is compiled into the job's folder.
+    pub fn compiled(source: &str, forkable: bool) -> Self {
+        let mut job = Self::new(&["true"], forkable);
+        let (file, program) = (job.path("main.c"), job.path("main"));
+        std::fs::write(&file, source).unwrap();
+        let mut gcc = std::process::Command::new("gcc");
+        assert!(gcc.arg(file).arg("-pthread").arg("-o").arg(&program).status().unwrap().success());
+        job.inspect(program);
+        job
+    }
+
+    pub fn with_ulimit(self, name: &str, value: u64) -> Self {
+        Self { ulimits: self.ulimits.with(&[(name.to_owned(), value)].into()), ..self }
     }
 
     pub fn with_env(mut self, name: &str, value: impl Into<OsString>) -> Self {
@@ -87,7 +108,23 @@ impl Job {
     }
 
     pub fn try_run(&self, launcher: &Launcher, cancel: &Cancel) -> std::io::Result<Finished> {
-        let run = Run {
+        launcher.run(&self.as_run(), cancel)
+    }
+
+    /// Also gives what the run was seen to do.
+    pub fn observe(&self) -> (Finished, Vec<Event>) {
+        let events = RefCell::new(Vec::new());
+        let observer = |event| events.borrow_mut().push(event);
+        let run = Run { observer: Some(&observer), ..self.as_run() };
+        let finished = Launcher::default().run(&run, &Cancel::new().unwrap()).unwrap();
+        (finished, events.into_inner())
+    }
+
+    fn as_run(&self) -> Run<'_> {
+        Run {
+            registers_targets: self.argv[0] == "llc" || self.argv[0] == "opt",
+            observer: None,
+            ulimits: self.ulimits,
             program: &self.program,
             forkable: self.forkable,
             argv: &self.argv,
@@ -99,8 +136,7 @@ impl Job {
             idle_priority: self.idle_priority,
             confine: self.confine.as_deref(),
             limits: self.limits,
-        };
-        launcher.run(&run, cancel)
+        }
     }
 
     pub fn run_on(&self, launcher: &Launcher) -> Finished {
@@ -134,7 +170,7 @@ pub fn text(bytes: &[u8]) -> String {
 
 /// All that a caller can compare.
 pub fn result(finished: Finished) -> (End, String, String, bool) {
-    (finished.end, text(&finished.stdout), text(&finished.stderr), finished.disturbed)
+    (finished.end, text(&finished.stdout), text(&finished.stderr), finished.was_denied)
 }
 
 pub fn eventually(what: &str, holds: impl Fn() -> bool) {

@@ -8,3 +8,4 @@ mod fidelity;
 mod job;
 mod lifetime;
 mod limits;
+mod observation;

@@ -15,7 +15,7 @@ const ALIGNMENT: usize = 16;
 /// Before each block stands its size class, or `FREED`.
 const HEADER: usize = 8;
 const FREED: usize = usize::MAX;
-const HEAP_BYTES: usize = 16 << 30;
+const HEAP_BYTES: usize = 32 << 30;
 const LARGEST_BLOCK: usize = 4 << 20;
 /// Classes are `ALIGNMENT` apart up to this size, then eight to each doubling.
 const LINEAR_BYTES: usize = 1024;
@@ -81,11 +81,27 @@ fn this_thread() -> usize {
     pointer
 }
 
-/// Leaves the server's pages alone from here on.
+/// Makes glibc set up its own `malloc`, which it does on the first call and with no lock. It
+/// counts on that call coming before any thread starts, but the main thread's calls all end here.
+/// Two workers could then both claim glibc's main arena, and the second to exit would abort.
+pub(super) fn initialize_glibc() {
+    // SAFETY: the block is glibc's, and live.
+    unsafe { sys::__libc_free(sys::__libc_malloc(1)) };
+}
+
+/// Leaves the server's pages alone from here on. The run's blocks start at a random address, as a
+/// new process's do: addresses that two runs print must not look like the same object.
 pub(super) fn begin_run() {
-    let start = HEAP.next.load(Relaxed).next_multiple_of(HUGE_PAGE);
-    HEAP.own_start.store(start, Relaxed);
-    HEAP.next.store(start + ALIGNMENT, Relaxed);
+    const HUGE_PAGES_TO_SKIP: usize = HEAP_BYTES / 2 / HUGE_PAGE;
+    const BLOCKS_TO_SKIP: usize = 4096;
+    let mut random = [0_u32; 2];
+    // SAFETY: the length is the buffer's.
+    unsafe { sys::getrandom(random.as_mut_ptr().cast(), size_of_val(&random), 0) };
+    HEAP.claim();
+    let own_start = HEAP.next.load(Relaxed).next_multiple_of(HUGE_PAGE);
+    let start = own_start + random[0] as usize % HUGE_PAGES_TO_SKIP * HUGE_PAGE;
+    HEAP.own_start.store(own_start, Relaxed);
+    HEAP.next.store(start + (1 + random[1] as usize % BLOCKS_TO_SKIP) * ALIGNMENT, Relaxed);
     HEAP.free.iter().for_each(|list| list.store(0, Relaxed));
 }
 

@@ -55,6 +55,7 @@ unsafe extern "C" fn serve_then_main(
         sys::prctl(sys::PR_SET_NAME, file_name(TOOL_PATH.load(Relaxed)));
         // The launcher lists them after the tool's path and `--version`.
         register_targets(&core::slice::from_raw_parts(argv, argc as usize)[2..]);
+        heap::initialize_glibc();
         let arguments = server::serve();
         sys::program_invocation_name = arguments[0];
         sys::program_invocation_short_name = file_name(arguments[0]);

@@ -133,7 +133,7 @@ impl Request {
 
     /// Makes this process the run. If that fails it exits, and plain spawn takes over.
     unsafe fn enter(&self) -> &'static mut [*mut c_char] {
-        let [channel, stdin, stdout, stderr, cwd, leash @ .., ruleset] = self.fds;
+        let [channel, stdin, stdout, stderr, cwd, kill_switch @ .., ruleset] = self.fds;
         let buffers = (&raw mut PACKET, &raw mut ARGUMENTS);
         // SAFETY: this process has one thread, and comes here once.
         let (packet, arguments) = unsafe { (&mut *buffers.0, &mut *buffers.1) };
@@ -143,14 +143,18 @@ impl Request {
         let setup = Setup {
             fds: &[stdin, stdout, stderr],
             cwd,
-            leash,
+            kill_switch,
             new_session: false,
-            confinement: (!filter.is_empty()).then_some((ruleset, filter)),
+            filter,
+            ruleset: (ruleset >= 0).then_some(ruleset),
             channel: Some(channel),
         };
         // SAFETY: the process is new, and the server's descriptors are of no use to it.
-        if unsafe { setup.enter() }.is_err() {
-            sys::_exit(1);
+        unsafe {
+            if setup.enter().is_err() {
+                // Not `_exit`, which the filter may hold with nobody listening.
+                sys::syscall(sys::SYS_EXIT, 1);
+            }
         }
         heap::begin_run();
 

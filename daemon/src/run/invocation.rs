@@ -1,0 +1,131 @@
+//! A call as it will really be made: its tool, and the text that it gets in place of the test.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use bstr::ByteSlice;
+use bytes::Bytes;
+
+use super::test_file::ToolInput;
+use super::{Call, Style, Uncacheable, WorkingFolder};
+use crate::settings::Environment;
+use crate::toolchain::{Kind, Tool, ToolEntry};
+
+/// Where a copy of the test is put, in the working folder.
+pub const COPY_FOLDER: &str = "mirctl-inputs";
+/// A test may check the end of its own path. `test/CodeGen/X86/a.ll` is the same in every checkout.
+const PATH_PARTS_SHOWN: usize = 4;
+
+pub struct Invocation {
+    pub name: String,
+    pub entry: ToolEntry,
+    pub tool: Arc<Tool>,
+    pub arguments: Vec<OsString>,
+    pub environment: Environment,
+    pub stdin: ToolInput,
+    pub cwd: WorkingFolder,
+    pub merge_stderr: bool,
+    pub expects_crash: bool,
+    pub test_folder: PathBuf,
+    /// The arguments name files in the test's folder, and the key holds a placeholder for that
+    /// folder, so that other checkouts can use the result.
+    pub is_relocatable: bool,
+    /// The copy that the arguments name in place of the test, relative to the working folder.
+    pub copy: Option<(PathBuf, ToolInput)>,
+    /// Why it is neither looked up nor observed.
+    pub uncacheable: Option<Uncacheable>,
+}
+
+impl Invocation {
+    /// Without `prefers_copy`, the tool is shown the test itself whenever that is on disk.
+    pub fn new(call: &Call, tool: Arc<Tool>, prefers_copy: bool) -> Invocation {
+        let (entry, test) = (ToolEntry::of(&call.name), call.test);
+        let uncacheable = why_uncacheable(call, entry, &tool);
+        // Messages on standard error quote lines and their numbers, so such a run gets the real text.
+        let strips = entry.reads_ir && !call.uses_stderr && uncacheable.is_none();
+        let feed =
+            |text: &Bytes, strips| if strips { test.strip(text) } else { ToolInput::whole(text) };
+
+        let naming = || call.arguments.iter().filter(|argument| argument.ends_with_test);
+        let copy = naming().next().and_then(|_| {
+            let is_source = naming().all(|argument| argument.text == test.path);
+            let may_move = prefers_copy && call.style != Style::Lit { path_matters: true };
+            let input = feed(&test.text, strips && is_source && may_move);
+            let is_wanted = input.lines.is_some() || may_move && call.style == Style::Script;
+            (is_wanted || !test.is_on_disk).then(|| (path_of_copy(&test.path, call.style), input))
+        });
+        let arguments = call.arguments.iter().map(|argument| match &copy {
+            Some((copy, _)) if argument.ends_with_test => {
+                let before = argument.text.len() - test.path.as_os_str().len();
+                let parts = [&argument.text.as_bytes()[..before], copy.as_os_str().as_bytes()];
+                OsString::from_vec(parts.concat())
+            }
+            _ => argument.text.clone(),
+        });
+        let mut invocation = Invocation {
+            name: call.name.clone(),
+            entry,
+            tool,
+            arguments: arguments.collect(),
+            environment: call.environment.clone(),
+            stdin: feed(&call.stdin, strips),
+            cwd: call.cwd.clone(),
+            merge_stderr: call.merge_stderr,
+            expects_crash: call.expects_crash,
+            test_folder: test.folder().to_owned(),
+            is_relocatable: false,
+            copy,
+            uncacheable,
+        };
+        invocation.is_relocatable =
+            call.style == Style::Script && invocation.mentions(test.folder());
+        invocation
+    }
+
+    /// Whether some argument holds `text`.
+    pub fn mentions(&self, text: impl AsRef<OsStr>) -> bool {
+        let text = text.as_ref().as_bytes();
+        self.arguments.iter().any(|argument| argument.as_bytes().contains_str(text))
+    }
+
+    pub fn uses_host_cpu(&self) -> bool {
+        self.entry.uses_host_cpu(|text| self.mentions(text))
+    }
+
+    /// The files that it may read when confined: the test's folder, and the paths that end its
+    /// arguments. This only grants rights. A run that needs more is held, and is never wrong.
+    pub fn readable(&self) -> Vec<PathBuf> {
+        let parts = self.arguments.iter().flat_map(|argument| argument.as_bytes().split_str(","));
+        let paths = parts.filter_map(|part| Some(&part[part.find_byte(b'/')?..]));
+        let paths = paths.map(|path| PathBuf::from(OsStr::from_bytes(path)));
+        let named = paths
+            .filter(|path| path.is_file() || path.starts_with(&self.test_folder) && path.is_dir());
+        named.chain([self.test_folder.clone()]).collect()
+    }
+}
+
+fn why_uncacheable(call: &Call, entry: ToolEntry, tool: &Tool) -> Option<Uncacheable> {
+    let changes_loading = |name: &&String| name.starts_with("LD_") || *name == "PATH";
+    if entry.kind == Kind::Unknown {
+        Some(Uncacheable::UnknownProgram(call.name.clone()))
+    } else if tool.program.is_script {
+        Some(Uncacheable::Script(tool.program.executable.clone()))
+    } else if let Some(name) = call.environment.keys().find(changes_loading) {
+        Some(Uncacheable::ChangesLoading(name.clone()))
+    } else if call.cwd.inside().is_none() {
+        Some(Uncacheable::LeavesFolder)
+    } else if entry.has_no_other_input {
+        None
+    } else {
+        mirctl_launch::observation_support().err().map(Uncacheable::Unobserved)
+    }
+}
+
+fn path_of_copy(test: &Path, style: Style) -> PathBuf {
+    let count = if style == Style::Script { 1 } else { PATH_PARTS_SHOWN };
+    let end: Vec<_> = test.iter().rev().take(count).collect();
+    let end = end.into_iter().rev().filter(|part| *part != "/" && *part != "..");
+    [OsStr::new(COPY_FOLDER)].into_iter().chain(end).collect()
+}

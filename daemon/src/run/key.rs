@@ -1,0 +1,61 @@
+//! What is known of a run before it starts. `docs/hashing.md` lists the fields.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+
+use blake3::Hash;
+use bstr::ByteSlice;
+use serde::{Deserialize, Serialize};
+
+use super::invocation::Invocation;
+use crate::key::Key;
+
+/// The parts of a run's key, kept apart to explain a miss.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct KeyParts {
+    /// Each build's records are kept apart, so that a look-up reads no other build's results.
+    tool: Hash,
+    arguments: Hash,
+    environment: Hash,
+    input: Hash,
+}
+
+impl KeyParts {
+    pub fn of(invocation: &Invocation) -> KeyParts {
+        let folder = invocation.test_folder.as_os_str().as_bytes();
+        let add_argument = |key: Key, argument: &OsString| match invocation.is_relocatable {
+            // No argument can hold a NUL of its own.
+            true => key.bytes(argument.as_bytes().replace(folder, "\0")),
+            false => key.text(argument),
+        };
+        let copy = invocation.copy.iter().map(|(_, copy)| &copy.text);
+        KeyParts {
+            tool: invocation.tool.identity,
+            arguments: Key::new("arguments")
+                .text(&invocation.name)
+                .list(&invocation.arguments, add_argument)
+                .list(invocation.cwd.inside(), Key::text)
+                .bytes([invocation.merge_stderr.into(), invocation.expects_crash.into()])
+                .finish(),
+            environment: Key::new("environment")
+                .list(&invocation.environment, |key, (name, value)| key.text(name).text(value))
+                .finish(),
+            input: Key::new("input").bytes(&invocation.stdin.text).list(copy, Key::bytes).finish(),
+        }
+    }
+
+    pub fn key(&self) -> Hash {
+        let parts = [&self.tool, &self.arguments, &self.environment, &self.input];
+        Key::new("records").list(parts, Key::hash).finish()
+    }
+
+    pub fn differences(&self, other: &KeyParts) -> Vec<&'static str> {
+        let parts = [
+            (self.tool != other.tool, "the tool or one of its libraries changed"),
+            (self.arguments != other.arguments, "the arguments changed"),
+            (self.environment != other.environment, "the environment changed"),
+            (self.input != other.input, "the input changed"),
+        ];
+        parts.into_iter().filter(|(differs, _)| *differs).map(|(_, reason)| reason).collect()
+    }
+}

@@ -1,0 +1,153 @@
+//! The private folder that a test's commands run in.
+
+use std::fs::{Metadata, Permissions};
+use std::io;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Component, Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, SystemTime};
+
+use tempfile::TempDir;
+
+use super::record::Change;
+use crate::files::Scratch;
+
+/// How far a file system's clock may be from ours.
+const CLOCK_SLACK: Duration = Duration::from_secs(2);
+
+/// Made on first use: most cached runs never need it.
+#[derive(Clone)]
+pub struct PrivateFolder(Arc<Lease>);
+
+struct Lease {
+    scratch: Arc<Scratch>,
+    folder: OnceLock<TempDir>,
+    begun: SystemTime,
+    may_have_strays: AtomicBool,
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        if let Some(folder) = self.folder.take()
+            && !*self.may_have_strays.get_mut()
+            && is_empty(folder.path())
+        {
+            self.scratch.take_back(folder);
+        }
+    }
+}
+
+fn is_empty(folder: &Path) -> bool {
+    folder.read_dir().is_ok_and(|mut entries| entries.next().is_none())
+}
+
+impl PrivateFolder {
+    pub fn new(scratch: Arc<Scratch>) -> PrivateFolder {
+        let (folder, may_have_strays) = Default::default();
+        PrivateFolder(Arc::new(Lease {
+            scratch,
+            folder,
+            begun: SystemTime::now(),
+            may_have_strays,
+        }))
+    }
+
+    /// Its real path.
+    pub fn path(&self) -> io::Result<&Path> {
+        if let Some(folder) = self.0.folder.get() {
+            return Ok(folder.path());
+        }
+        let folder = self.0.scratch.folder()?;
+        Ok(self.0.folder.get_or_init(|| folder).path())
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.folder.get().is_none_or(|folder| is_empty(folder.path()))
+    }
+
+    /// Keeps the folder from serving another test, since a process may have been left in it.
+    pub(super) fn forbid_reuse(&self) {
+        self.0.may_have_strays.store(true, Relaxed);
+    }
+
+    /// Whether `path` is a file in here with a second name, or with times that a command has set.
+    /// A tool may act on either, and records describe neither.
+    pub(super) fn is_unusual(&self, path: &Path, metadata: &Metadata) -> bool {
+        let is_natural = |time: io::Result<SystemTime>| {
+            let span = self.0.begun - CLOCK_SLACK..SystemTime::now() + CLOCK_SLACK;
+            time.is_ok_and(|time| span.contains(&time))
+        };
+        self.0.folder.get().is_some_and(|folder| path.starts_with(folder))
+            && (metadata.nlink() > 1
+                || ![metadata.modified(), metadata.accessed()].into_iter().all(is_natural))
+    }
+
+    /// Makes a recorded run's changes again.
+    pub(super) fn replay(&self, changes: &[(PathBuf, Change)]) -> io::Result<()> {
+        // A result may have come from another machine.
+        let mut parts = changes.iter().flat_map(|(path, _)| path.components());
+        if !parts.all(|part| matches!(part, Component::Normal(_))) {
+            return Err(io::Error::other(
+                "a cached result names a file outside the private folder",
+            ));
+        }
+        for (inner, change) in changes {
+            let path = self.path()?.join(inner);
+            match (change, path.symlink_metadata().map(|found| found.is_dir())) {
+                (Change::Folder { .. }, Ok(true)) => continue,
+                (_, Ok(true)) => std::fs::remove_dir_all(&path)?,
+                (_, Ok(false)) => std::fs::remove_file(&path)?,
+                (_, Err(_)) => {}
+            }
+            match change {
+                Change::Removed => {}
+                Change::Folder { .. } => std::fs::create_dir(&path)?,
+                Change::File { bytes, .. } => std::fs::write(&path, bytes)?,
+            }
+        }
+        // Last, and innermost first, since a mode may forbid writing.
+        for (inner, change) in changes.iter().rev() {
+            if let Change::Folder { mode } | Change::File { mode, .. } = change {
+                std::fs::set_permissions(self.path()?.join(inner), Permissions::from_mode(*mode))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The shell's current folder: absolute, or relative to the private folder.
+#[derive(Clone, Debug, Default)]
+pub struct WorkingFolder(PathBuf);
+
+impl WorkingFolder {
+    /// Where `path` leads from here. Resolved by its text, as `cd` does.
+    pub fn join(&self, path: impl AsRef<Path>) -> WorkingFolder {
+        let mut joined = PathBuf::new();
+        for part in self.0.join(path).components() {
+            match part {
+                Component::CurDir => {}
+                Component::ParentDir if joined.file_name().is_some() => _ = joined.pop(),
+                _ => joined.push(part),
+            }
+        }
+        WorkingFolder(joined)
+    }
+
+    /// Its path relative to the private folder, if it is in there.
+    pub fn inside(&self) -> Option<&Path> {
+        (self.0.is_relative() && !self.0.starts_with("..")).then_some(&self.0)
+    }
+
+    /// The way from here to the private folder's top.
+    pub fn way_back(&self, private: &PrivateFolder) -> io::Result<PathBuf> {
+        match self.inside() {
+            Some(inner) => Ok(inner.iter().map(|_| "..").collect()),
+            None => private.path().map(Path::to_owned),
+        }
+    }
+
+    pub fn on_disk(&self, private: &PrivateFolder) -> io::Result<PathBuf> {
+        Ok(if self.0.is_absolute() { self.0.clone() } else { private.path()?.join(&self.0) })
+    }
+}

@@ -1,0 +1,100 @@
+//! What a caller's flags, environment and `mirctl.toml` say, and what the caller may run.
+
+mod config;
+mod policy;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::LazyLock;
+
+pub use config::{CONFIG_FILE, Config};
+use mirctl_launch::Ulimits;
+use mirctl_probe::LIBRARY_PATH;
+pub use policy::Policy;
+use serde::{Deserialize, Serialize};
+
+/// Variables that can change what a tool prints. Every tool gets them, and they join its keys.
+const KEYED_VARIABLES: [&str; 9] = [
+    "ASAN_OPTIONS",
+    "AS_SECURE_LOG_FILE",
+    "FILECHECK_OPTS",
+    "LLVM_OVERRIDE_PRODUCER",
+    "LSAN_OPTIONS",
+    "MSAN_OPTIONS",
+    "SOURCE_DATE_EPOCH",
+    "TSAN_OPTIONS",
+    "UBSAN_OPTIONS",
+];
+/// Variables that only commands which are never cached get. Every tool gets a PATH.
+const UNKEYED_VARIABLES: [&str; 6] = ["HOME", "LANG", "PATH", "TMPDIR", "USER", "VIRTUAL_ENV"];
+
+/// The limits that the daemon started with, for callers that send none.
+pub static FIRST_ULIMITS: LazyLock<Ulimits> = LazyLock::new(Ulimits::current);
+
+/// Whether a variable of the caller's environment can reach a tool. The library path counts
+/// in keys only through the libraries that it selects.
+pub fn is_passed_to_tools(name: &str) -> bool {
+    name == LIBRARY_PATH || KEYED_VARIABLES.contains(&name) || UNKEYED_VARIABLES.contains(&name)
+}
+
+pub type Environment = BTreeMap<String, String>;
+
+/// Stored with each watch, so fields may be added but not renamed.
+#[derive(Clone, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Settings {
+    pub llvm_bin: Option<PathBuf>,
+    pub tools: BTreeMap<String, PathBuf>,
+    pub environment: Environment,
+    pub jobs: Option<usize>,
+    pub script_flags: Vec<String>,
+    pub generator: Option<String>,
+    pub force: bool,
+    pub fix_prefixes: bool,
+    pub fork_server: Option<bool>,
+    pub timeout_seconds: Option<u64>,
+    /// The caller's resource limits and umask, by name.
+    pub ulimits: BTreeMap<String, u64>,
+    /// Holds tokens, which are never stored.
+    #[serde(skip)]
+    pub remote: RemoteSettings,
+}
+
+#[derive(Clone, Default)]
+pub struct RemoteSettings {
+    pub cache_url: Option<String>,
+    pub cache_token: Option<String>,
+    pub upload: bool,
+    pub execution_url: Option<String>,
+    pub execution_token: Option<String>,
+    pub instance: Option<String>,
+    pub platform: Vec<(String, String)>,
+    pub ca_file: Option<PathBuf>,
+}
+
+impl Settings {
+    pub fn keyed_environment(&self) -> Environment {
+        let keyed =
+            self.environment.iter().filter(|(name, _)| KEYED_VARIABLES.contains(&name.as_str()));
+        keyed.map(|(name, value)| (name.clone(), value.clone())).collect()
+    }
+
+    pub fn ulimits(&self) -> Ulimits {
+        FIRST_ULIMITS.with(&self.ulimits)
+    }
+
+    pub fn library_path(&self) -> Option<&str> {
+        self.environment.get(LIBRARY_PATH).map(String::as_str)
+    }
+}
+
+/// The absolute folders of PATH. A relative one would follow the daemon's folder.
+pub fn search_path(environment: &Environment) -> impl Iterator<Item = PathBuf> {
+    let folders = environment.get("PATH").into_iter().flat_map(std::env::split_paths);
+    folders.filter(|folder| folder.is_absolute())
+}
+
+/// The first executable file of this name in `folders`.
+pub fn find_program(name: &str, folders: impl IntoIterator<Item = PathBuf>) -> Option<PathBuf> {
+    which::which_in(name, std::env::join_paths(folders).ok(), "/").ok()
+}
