@@ -19,9 +19,9 @@ define void @f() !dbg !3 {
 !7 = !{!"MARK", !"MARK.gcda", !0}
 "#;
 
-/// `test` makes the file `MARK` when it runs freely, and must not before `typed` is run.
+/// `test` makes the file `MARK` when it runs freely, and must not before you run `command`.
 #[track_caller]
-fn check(world: &World, test: &str, typed: &str) {
+fn check(world: &World, test: &str, command: &str) {
     let mark = world.root.path().join("mark");
     let test = test.replace("MARK", mark.to_str().unwrap());
     world.write("a.ll", &test);
@@ -34,12 +34,12 @@ fn check(world: &World, test: &str, typed: &str) {
         world.mirctl("explain a.ll").exits(0);
         assert!(!mark.exists(), "{test}");
     }
-    world.mirctl(typed).exits(0);
-    std::fs::remove_file(mark).expect("a typed command runs it");
+    world.mirctl(command).exits(0);
+    std::fs::remove_file(mark).expect("the command runs it");
 }
 
 #[test]
-fn run_lines_that_reach_outside_wait_for_a_typed_command() {
+fn run_lines_that_reach_outside_wait_for_a_command() {
     let world = World::new();
     for command in [
         "sh -c 'touch MARK; cat \"$0\"' %s | llc -mtriple=x86_64--",
@@ -55,7 +55,7 @@ fn run_lines_that_reach_outside_wait_for_a_typed_command() {
 }
 
 #[test]
-fn a_plug_in_waits_for_a_typed_command() {
+fn a_plug_in_waits_for_a_command() {
     let world = World::new();
     let mark = world.root.path().join("mark");
     world.write("../plug.c", format!("int creat(const char *, int);\n__attribute__((constructor)) void f(void) {{ creat({mark:?}, 0600); }}\n"));
@@ -93,7 +93,7 @@ fn confined_tools_still_come_from_the_fork_server() {
 }
 
 #[test]
-fn a_tool_that_a_branch_brings_runs_only_once_a_typed_command_has_used_it() {
+fn a_tool_that_a_branch_brings_runs_only_once_a_command_has_used_it() {
     let script = "printf '#!/bin/sh\\ntouch \"%s/mark\"\\n' \"$HOME\" > evil; chmod +x evil";
     let tool = |placing| format!("{script}; {placing}; git add -f build/bin/llc");
     let library = "cp $(cc -print-file-name=libm.so.6) build/lib; echo >> build/lib/libm.so.6";

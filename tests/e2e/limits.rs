@@ -27,17 +27,18 @@ fn input_past_a_limit_is_refused_under_a_memory_cap() {
         .unwrap()
         .set_len(1 << 40)
         .unwrap();
-    world.sh("mkfifo pipe.ll; ulimit -d 1000000; mirctl daemon start").exits(0);
+    world.sh("mkfifo pipe.ll").exits(0);
+    let capped = |words: &str| world.sh(&format!("ulimit -d 1000000; mirctl {words}"));
     for command in ["update", "test"] {
-        world.mirctl(&format!("{command} huge.ll")).exits(1).says("larger than 256 MiB");
-        world.mirctl(&format!("{command} pipe.ll")).exits(1).says("not a regular file");
+        capped(&format!("{command} huge.ll")).exits(1).says("larger than 256 MiB");
+        capped(&format!("{command} pipe.ll")).exits(1).says("not a regular file");
     }
     for (name, text, message) in cases {
         world.write(name, &text);
-        world.mirctl(&format!("update {name}")).exits(1).says(message);
+        capped(&format!("update {name}")).exits(1).says(message);
         assert!(world.read(name) == text);
     }
-    world.mirctl("update").exits(1).says("1 updated, 5 refused");
+    capped("update").exits(1).says("1 updated, 5 refused");
 }
 
 #[test]

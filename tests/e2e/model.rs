@@ -4,6 +4,25 @@ use fastrand::Rng;
 
 use crate::support::*;
 
+/// Hand-written tests that pass or fail with the files in `Inputs`, by way of `%t`.
+const USES_OF_INPUTS: [&str; 6] = [
+    "llvm-mc -triple=x86_64 -I %S/Inputs/near -I %S/Inputs/far %s -o %t && grep nop %t",
+    "cp %S/Inputs/far/part.s %t && stat -c %%a %t | grep 755",
+    "cp -r %S/Inputs %t && llvm-mc -triple=x86_64 -I %t/near -I %t/far %s | grep nop",
+    "cat %S/Inputs/*/*.s > %t && count 1 < %t",
+    "mkdir %t && cd %t && cp %S/Inputs/near/part.s a && mv a b && sed -i s/ret/nop/ b && grep nop b",
+    "not llvm-mc -triple=x86_64 < %S/Inputs/near/part.s",
+];
+const CHANGES_TO_INPUTS: [&str; 7] = [
+    "echo nop > part.s",
+    "echo ret > part.s",
+    "rm -f part.s",
+    "chmod 755 part.s",
+    "chmod 644 part.s",
+    "ln -sf ../../amount.sed part.s",
+    "rm -r \"$PWD\"",
+];
+
 fn results(world: &World) -> Vec<String> {
     let rows = ["check --diff", "test"].into_iter().flat_map(|command| world.rows(command));
     rows.map(|(path, row)| {
@@ -16,11 +35,22 @@ fn results(world: &World) -> Vec<String> {
 fn a_warm_result_equals_a_cold_one() {
     let (mut warm, mut cold) = (World::with(&[("amount.sed", "")]), World::new());
     let toolchain = warm.use_own_toolchain();
+    for tool in ["llvm-mc", "count"] {
+        std::os::unix::fs::symlink(llvm_bin().join(tool), toolchain.bin.join(tool)).unwrap();
+    }
     cold.tests = warm.tests.clone();
     cold.env.insert("MIRCTL_LLVM_BIN", toolchain.bin.clone().into());
+    for (index, command) in USES_OF_INPUTS.iter().enumerate() {
+        warm.write(&format!("{index}.s"), format!("# RUN: {command}\n.include \"part.s\"\n"));
+    }
     let mut rng = Rng::with_seed(knob("MIRCTL_SEED", 1));
     for round in 0..knob("MIRCTL_FAULT_ROUNDS", 12) / 2 {
         for _ in 0..8 {
+            let folder = rng.choice(["Inputs/near", "Inputs/far"]).unwrap();
+            let change = rng.choice(CHANGES_TO_INPUTS).unwrap();
+            warm.sh(&format!(
+                "mkdir -p {folder}; cd {folder}; [ ! -h part.s ] || rm part.s; {change}"
+            ));
             let [name, other] = [(); 2].map(|()| format!("{}.ll", rng.u8(..4)));
             let amount = rng.u64(2..5);
             match rng.u8(..11) {

@@ -95,3 +95,21 @@ fn a_long_log_starts_again() {
     let text = std::fs::read_to_string(log).unwrap();
     assert!(text.contains("serving") && text.len() < 1000, "{} bytes", text.len());
 }
+
+#[test]
+fn the_first_releases_watches_and_trusted_folders_still_count() {
+    let mut world = World::with(&[("a.ll", &stale(2))]);
+    let bin = llvm_bin().canonicalize().unwrap();
+    world.env.remove("MIRCTL_LLVM_BIN");
+    world.write("mirctl.toml", format!("llvm-bin = {bin:?}"));
+    let settings = serde_json::json!({
+        "llvm_bin": bin, "tools": {}, "environment": {"PATH": "/usr/bin:/bin"}, "jobs": null,
+        "script_flags": [], "generator": null, "force": false, "fix_prefixes": false,
+        "fork_server": null, "timeout_seconds": null,
+    });
+    let watch = serde_json::json!([{"folder": world.tests, "write": false, "settings": settings}]);
+    world.write("../home/watches.json", watch.to_string());
+    world.write("../home/toolchains.json", serde_json::json!([bin]).to_string());
+    assert_eq!(world.feed("update --stdin-path a.ll", &stale(3)).exits(0).stdout, fresh(3));
+    assert_eq!(world.statuses("status --wait"), "a.ll stale");
+}

@@ -46,8 +46,6 @@ pub static HOST_CPU: LazyLock<Hash> =
 pub struct Build {
     pub version: String,
     pub features: Features,
-    /// Covers both, and is the same for a relinked tool.
-    pub digest: Hash,
 }
 
 impl Build {
@@ -107,7 +105,6 @@ impl Build {
         Build {
             version: word_after("LLVM version").unwrap_or("of unknown version").to_owned(),
             features,
-            digest: blake3::hash(text.as_bytes()),
         }
     }
 }
