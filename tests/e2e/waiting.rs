@@ -70,6 +70,13 @@ fn a_test_that_takes_far_longer_than_it_used_to_is_named() {
     );
     test.kill().unwrap();
     Ran::of(test);
+
+    world.mirctl("watch .").exits(0);
+    let mut status = world.spawn("status --wait");
+    let said = BufReader::new(status.stderr.take().unwrap()).lines().next().unwrap().unwrap();
+    assert_eq!(said, "waiting for a.s");
+    world.write("a.s", "# RUN: true\n");
+    Ran::of(status).exits(0).says("1 pass");
 }
 
 #[test]

@@ -1,15 +1,19 @@
 //! `watch`, `unwatch` and `status`.
 
-use std::io::{Write, stdout};
+use std::io::{Write, stderr, stdout};
 use std::path::PathBuf;
+use std::time::Duration;
 
 use mirctl_proto::{FileStatus, StatusRequest, UnwatchRequest, WatchRequest, Watches, decode_path};
 
 use crate::Outcome;
 use crate::cli::{Format, StatusArgs, WatchArgs};
-use crate::connection::{self, request};
+use crate::connection::{self, Client, request};
 use crate::paths::{self, Namer};
 use crate::report::{Reporter, printable};
+
+/// How long `status --wait` waits before it says what for.
+const FIRST_PAUSE: Duration = Duration::from_secs(5);
 
 pub async fn watch(args: &WatchArgs) -> anyhow::Result<Outcome> {
     let message = WatchRequest {
@@ -63,7 +67,12 @@ pub async fn status(args: &StatusArgs) -> anyhow::Result<Outcome> {
         let mut reporter = Reporter::new(args.output, Namer::like(&args.paths), false);
         let mut events = client.status(request(message.clone())).await?.into_inner();
         let mut outcome = Outcome::AllWell;
-        while let Some(event) = events.message().await? {
+        let mut is_waiting = args.wait;
+        while let Some(event) = tokio::select! {
+            event = events.message() => event?,
+            error = name_pending(client.clone(), &message, &reporter), if is_waiting => return Err(error),
+        } {
+            is_waiting = false;
             let Some(summary) = event.summary else {
                 event.reports.iter().try_for_each(|report| reporter.follow(report))?;
                 continue;
@@ -91,4 +100,32 @@ pub async fn status(args: &StatusArgs) -> anyhow::Result<Outcome> {
         Ok(outcome)
     })
     .await
+}
+
+/// Says what `status --wait` is waiting for, at doubling intervals. Ends only with an error.
+async fn name_pending(
+    mut client: Client,
+    waiting: &StatusRequest,
+    reporter: &Reporter,
+) -> anyhow::Error {
+    let message = StatusRequest { wait: false, follow: false, omit_clean: true, ..waiting.clone() };
+    let mut pause = FIRST_PAUSE;
+    loop {
+        tokio::time::sleep(pause).await;
+        pause *= 2;
+        let look =
+            async { client.status(request(message.clone())).await?.into_inner().message().await };
+        let reports = match look.await {
+            Ok(event) => event.unwrap_or_default().reports,
+            Err(status) => return status.into(),
+        };
+        let mut pending = reports.iter().filter(|report| report.status() == FileStatus::Pending);
+        if let Some(first) = pending.next() {
+            let others = Some(pending.count()).filter(|count| *count > 0);
+            let others = others.map(|count| format!(" and {count} more")).unwrap_or_default();
+            let line =
+                format!("waiting for {}{others}", reporter.namer.name(&first.path).display());
+            _ = writeln!(stderr(), "{}", printable(&line));
+        }
+    }
 }

@@ -17,10 +17,12 @@ const RESOURCES: [(&str, Resource); 8] = [
     ("core", Resource::Core),
 ];
 /// How many of the first `RESOURCES` can decide a compiler's result.
-const DECISIVE: usize = 5;
+const DECISIVE: usize = 6;
+/// The usual limit on open files. Shells differ widely above it, and no test needs more.
+const ENOUGH_OPEN_FILES: u64 = 1024;
 const UNLIMITED: u64 = u64::MAX;
 
-/// The soft limits on stack, address space, data, file size and CPU time, in that order.
+/// The soft limits on stack, address space, data, file size, CPU time and open files, in that order.
 pub type DecisiveLimits = [u64; DECISIVE];
 
 /// A process's soft resource limits and umask.
@@ -56,13 +58,15 @@ impl Ulimits {
         self
     }
 
+    /// The limits that a cached result depends on.
     pub fn decisive(&self) -> DecisiveLimits {
-        std::array::from_fn(|index| self.soft[index])
+        let [stack, address_space, data, file_size, cpu, open_files, ..] = self.soft;
+        [stack, address_space, data, file_size, cpu, open_files.min(ENOUGH_OPEN_FILES)]
     }
 
-    /// The first decisive limit that is above this process's hard limit, so that no tool can get it.
+    /// The first limit that is above this process's hard limit, so that no tool can get it.
     pub fn out_of_reach(&self) -> Option<&'static str> {
-        let mut limits = RESOURCES.iter().zip(self.decisive());
+        let mut limits = RESOURCES.iter().zip(self.soft);
         let found = limits.find(|((_, resource), soft)| {
             getrlimit(*resource).maximum.is_some_and(|hard| *soft > hard)
         });

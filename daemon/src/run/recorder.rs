@@ -116,6 +116,10 @@ impl<'a> Recorder<'a> {
             Touched { before, stamp, is_changed: false }
         });
         if touched.is_changed {
+            // What it holds is recorded under its old name.
+            if access == Access::Rename && path.is_dir() {
+                self.recording.rule_out(Uncacheable::Unreplayable("moves a folder".to_owned()));
+            }
             return;
         }
         let is_folder = matches!(touched.before, State::Folder { .. });
