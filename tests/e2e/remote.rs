@@ -183,7 +183,7 @@ fn a_silent_remote_costs_one_warning() {
 #[test]
 fn a_remote_that_takes_nothing_costs_one_warning() {
     let server = Server::start(World::new(), "--no-auth --max-blob-size 10B");
-    survives(&checkout(&server.url()), "--remote-upload", "stopped uploading");
+    survives(&checkout(&server.url()), "--remote-upload", "did not upload");
     let as_farm = format!("--remote-exec {}", server.url());
     survives(&checkout(""), &as_farm, "went on without remote execution");
 }

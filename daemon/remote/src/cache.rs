@@ -5,7 +5,7 @@
 
 use std::io::Read;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -13,11 +13,11 @@ use tokio::sync::Semaphore;
 use tonic::{Code, Status};
 
 use crate::api::action_cache_client::ActionCacheClient;
-use crate::client::{Blob, Connection, MAX_DOWNLOAD_BYTES, describe};
+use crate::client::{Blob, Connection, MAX_DOWNLOAD_BYTES, describe, is_too_large};
 use crate::{Digest, Endpoint, Error, api, sized_work};
 
 const OUTPUT: &str = "result";
-const PATIENCE: Duration = Duration::from_secs(3);
+const SILENCE_LIMIT: Duration = Duration::from_secs(3);
 const LOOKUPS_AT_ONCE: usize = 256;
 const UPLOADS_AT_ONCE: usize = 32;
 /// A few bad entries are only misses, so that uploading can replace them.
@@ -28,12 +28,22 @@ const ZSTD_LEVEL: i32 = 3;
 pub struct RemoteCache {
     url: String,
     reads: Connection,
-    /// Apart from the reads, so that slow or refused uploads cost no hits.
+    /// A connection of its own, so that slow or refused uploads cost no hits.
     writes: Connection,
     lookups: Semaphore,
     uploads: Semaphore,
     bad_entries: AtomicU32,
     first_bad_entry: OnceLock<String>,
+    oversized: Oversized,
+}
+
+/// The results that were not uploaded because of their size.
+struct Oversized {
+    /// The smallest size that the service refused. Larger results are not sent, so a cache that
+    /// refuses everything is soon left alone.
+    least_bytes: AtomicU64,
+    count: AtomicU32,
+    first_reason: OnceLock<String>,
 }
 
 impl RemoteCache {
@@ -41,12 +51,17 @@ impl RemoteCache {
     pub fn new(endpoint: &Endpoint) -> Result<Self, Error> {
         Ok(Self {
             url: endpoint.url.clone(),
-            reads: Connection::new(endpoint, PATIENCE)?,
-            writes: Connection::new(endpoint, PATIENCE)?,
+            reads: Connection::new(endpoint, SILENCE_LIMIT)?,
+            writes: Connection::new(endpoint, SILENCE_LIMIT)?,
             lookups: Semaphore::new(LOOKUPS_AT_ONCE),
             uploads: Semaphore::new(UPLOADS_AT_ONCE),
             bad_entries: AtomicU32::new(0),
             first_bad_entry: OnceLock::new(),
+            oversized: Oversized {
+                least_bytes: AtomicU64::new(u64::MAX),
+                count: AtomicU32::new(0),
+                first_reason: OnceLock::new(),
+            },
         })
     }
 
@@ -85,6 +100,12 @@ impl RemoteCache {
             Some(format!("went on without the remote cache {url}: {failure}"))
         } else if let Some(failure) = self.writes.breaker.failure() {
             Some(format!("stopped uploading to the remote cache {url}: {failure}"))
+        } else if let Some(reason) = self.oversized.first_reason.get() {
+            let results = match self.oversized.count.load(Relaxed) {
+                1 => "1 result".to_owned(),
+                count => format!("{count} results"),
+            };
+            Some(format!("did not upload {results} to the remote cache {url}: {reason}"))
         } else {
             let reason = self.first_bad_entry.get()?;
             Some(format!("ignored a corrupt entry in the remote cache {url}: {reason}"))
@@ -99,13 +120,15 @@ impl RemoteCache {
             inline_output_files: vec![OUTPUT.into()],
             ..Default::default()
         };
-        let mut client = ActionCacheClient::new(self.reads.service());
-        let result = self.reads.breaker.answer(client.get_action_result(request)).await?;
-        let foreign = || Status::data_loss("it sent something other than the result asked for");
-        let file = result.into_inner().output_files.pop().ok_or_else(foreign)?;
-        let digest = Digest::parse(file.digest.as_ref()).map_err(|_| foreign())?;
+        let result = self.reads.call(request, async |transport, request| {
+            ActionCacheClient::new(transport).get_action_result(request).await
+        });
+        let result = result.await?;
+        let mismatch = || Status::data_loss("it sent something other than the result asked for");
+        let file = result.into_inner().output_files.pop().ok_or_else(mismatch)?;
+        let digest = Digest::parse(file.digest.as_ref()).map_err(|_| mismatch())?;
         let blob = self.reads.fetch(digest, file.contents).await?;
-        sized_work(blob.len(), move || unpack(&key, &blob).ok_or_else(foreign)).await
+        sized_work(blob.len(), move || unpack(&key, &blob).ok_or_else(mismatch)).await
     }
 
     async fn upload(&self, key: [u8; 32], value: Bytes) -> Result<(), Status> {
@@ -117,6 +140,21 @@ impl RemoteCache {
             Ok(Blob::new([&key[..], &compressed].concat().into()))
         });
         let output = output.await?;
+        let (size, oversized) = (output.digest.size, &self.oversized);
+        if size < oversized.least_bytes.load(Relaxed) {
+            match self.send(key, output).await {
+                Err(status) if is_too_large(&status) => {
+                    oversized.least_bytes.fetch_min(size, Relaxed);
+                    oversized.first_reason.get_or_init(|| describe(&status));
+                }
+                outcome => return outcome,
+            }
+        }
+        oversized.count.fetch_add(1, Relaxed);
+        Ok(())
+    }
+
+    async fn send(&self, key: [u8; 32], output: Blob) -> Result<(), Status> {
         let [action, command] = action_for(&key);
         let file = api::OutputFile {
             path: OUTPUT.into(),
@@ -133,8 +171,10 @@ impl RemoteCache {
             ..Default::default()
         };
         self.writes.upload(vec![action, command, output]).await?;
-        let mut client = ActionCacheClient::new(self.writes.service());
-        self.writes.breaker.answer(client.update_action_result(request)).await.map(drop)
+        let update = self.writes.call(request, async |transport, request| {
+            ActionCacheClient::new(transport).update_action_result(request).await
+        });
+        update.await.map(drop)
     }
 }
 

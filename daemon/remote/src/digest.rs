@@ -1,4 +1,4 @@
-//! The protocol's names for blobs.
+//! Digests, by which the protocol names blobs.
 
 use std::fmt;
 use std::io::{self, Write};

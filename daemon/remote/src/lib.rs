@@ -19,7 +19,7 @@ pub use crate::exec::{Job, JobOutput, RemoteExecutor};
 #[error("{0}")]
 pub struct Error(String);
 
-/// Runs `work` where it may block.
+/// Runs `work` on a thread that may block.
 async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, tonic::Status> + Send + 'static,
 ) -> Result<T, tonic::Status> {
@@ -35,7 +35,7 @@ async fn sized_work<T: Send + 'static>(
     if bytes <= 32 << 10 { work() } else { blocking(work).await }
 }
 
-/// The innermost error of a chain, which is the one that tonic's errors leave unsaid.
+/// The innermost error of a chain, which tonic's own messages omit.
 fn root_cause<'a>(mut error: &'a (dyn std::error::Error + 'static)) -> &'a dyn std::error::Error {
     while let Some(source) = error.source() {
         error = source;

@@ -7,6 +7,7 @@
 use std::error::Error;
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::sync::SetOnce;
 use tokio::time::{Instant, timeout_at};
@@ -14,7 +15,7 @@ use tonic::{Code, Status};
 
 /// A silence this short is an ordinary round trip.
 const GRACE: Duration = Duration::from_millis(300);
-/// Each answer restores this much patience, so that a long command can afford a few pauses.
+/// Each answer restores this much of the budget, so that a long command can afford a few pauses.
 const REFUND: Duration = Duration::from_millis(5);
 const MAX_MESSAGE_CHARS: usize = 200;
 
@@ -22,22 +23,24 @@ const MAX_MESSAGE_CHARS: usize = 200;
 pub struct Breaker {
     failure: SetOnce<String>,
     clock: Mutex<Clock>,
-    full_patience: Duration,
+    full_budget: Duration,
 }
 
+/// The current silence, and how much more of it is tolerated.
 struct Clock {
     waiters: usize,
     silent_since: Instant,
-    patience: Duration,
+    budget: Duration,
 }
 
+/// Counts one call as waiting for as long as it lives.
 struct Waiter<'a>(&'a Mutex<Clock>);
 
 impl Breaker {
-    /// A breaker that trips after `patience` of silence in all.
-    pub fn new(patience: Duration) -> Self {
-        let clock = Clock { waiters: 0, silent_since: Instant::now(), patience };
-        Self { failure: SetOnce::new(), clock: Mutex::new(clock), full_patience: patience }
+    /// A breaker that trips after `budget` of silence in all.
+    pub fn new(budget: Duration) -> Self {
+        let clock = Clock { waiters: 0, silent_since: Instant::now(), budget };
+        Self { failure: SetOnce::new(), clock: Mutex::new(clock), full_budget: budget }
     }
 
     /// The first failure.
@@ -46,12 +49,13 @@ impl Breaker {
     }
 
     /// Runs `work`, unless the breaker has tripped or trips meanwhile. An error trips it.
-    pub fn attempt<T>(
-        &self,
-        work: impl Future<Output = Result<T, Status>>,
+    pub fn attempt<'a, T>(
+        &'a self,
+        work: impl Future<Output = Result<T, Status>> + Send + 'a,
     ) -> impl Future<Output = Option<T>> {
         // Boxed here and in `answer`: gRPC futures are large, and each level of nesting copies them.
-        let work = Box::pin(work);
+        // Erasing the type also keeps callers within the compiler's recursion limit.
+        let work: BoxFuture<_> = Box::pin(work);
         async {
             let outcome = tokio::select! {
                 biased;
@@ -86,13 +90,13 @@ impl Breaker {
     pub fn progress(&self) {
         let mut clock = self.clock.lock();
         let cost = clock.silent_since.elapsed().saturating_sub(GRACE);
-        clock.patience = (clock.patience.saturating_sub(cost) + REFUND).min(self.full_patience);
+        clock.budget = (clock.budget.saturating_sub(cost) + REFUND).min(self.full_budget);
         clock.silent_since = Instant::now();
     }
 
     fn deadline(&self) -> Instant {
         let clock = self.clock.lock();
-        clock.silent_since + GRACE + clock.patience
+        clock.silent_since + GRACE + clock.budget
     }
 }
 
@@ -150,7 +154,7 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn patience_is_spent_by_long_silences_only() {
+    async fn the_budget_is_spent_by_long_silences_only() {
         assert_eq!(answered_waves(100, 250).await, 100);
         assert_eq!(answered_waves(100, 1000).await, 4);
         assert_eq!(answered_waves(100, 4000).await, 0);

@@ -1,7 +1,9 @@
-//! What the cache and execution clients share: the connection, its patience, and blob transfer.
+//! What the cache and execution clients share: the connection, retries and blob transfer.
 
 mod breaker;
+mod retry;
 mod transfer;
+mod transport;
 
 use std::fmt;
 use std::net::IpAddr;
@@ -9,30 +11,33 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use tonic::metadata::AsciiMetadataValue;
-use tonic::service::interceptor::{InterceptedService, Interceptor};
-use tonic::transport::{self, Certificate, Channel, ClientTlsConfig, Uri};
-use tonic::{Request, Status};
+use tonic::Status;
+use tonic::codegen::http::HeaderValue;
+use tonic::transport::{Certificate, Channel, ClientTlsConfig, Uri};
 
 pub use self::breaker::{Breaker, describe};
+use self::retry::Retrier;
+pub use self::retry::{is_too_large, is_transient};
 pub use self::transfer::{Blob, MAX_DOWNLOAD_BYTES, check};
+pub use self::transport::Transport;
 use crate::Error;
 
-/// Where a service is, and how to be let in.
+/// A service's address and credentials.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Endpoint {
     /// `grpc://HOST:PORT`, or `grpcs://HOST:PORT` for TLS.
     pub url: String,
     /// The instance name; often empty.
     pub instance: String,
-    /// A bearer token. It is sent only over TLS or to a loopback address.
+    /// A bearer token, or `Basic USER:PASSWORD`. It is sent only over TLS or to a loopback address.
     pub token: Option<String>,
     /// PEM certificates to trust instead of the system's.
     pub ca_file: Option<PathBuf>,
 }
 
 impl Endpoint {
-    /// CI sets a secret that a job may not see to the empty string.
+    /// The token, unless it is empty: CI gives a job an empty string for a secret that it
+    /// withholds.
     fn token(&self) -> Option<&str> {
         self.token.as_deref().map(str::trim).filter(|token| !token.is_empty())
     }
@@ -50,11 +55,13 @@ impl fmt::Debug for Endpoint {
     }
 }
 
-/// A connection that is made on first use, and given up at the first failure.
+/// A connection that is made on first use, and given up at the first failure that retries do not
+/// cure.
 pub struct Connection {
-    transport: transport::Endpoint,
+    address: tonic::transport::Endpoint,
     channel: OnceLock<Channel>,
-    bearer: Bearer,
+    authorization: Option<HeaderValue>,
+    retrier: Retrier,
     /// The instance name for requests.
     pub instance: String,
     /// Every wait for the service goes through this.
@@ -62,28 +69,40 @@ pub struct Connection {
 }
 
 impl Connection {
-    /// Checks `endpoint`. The service may keep callers waiting for `patience` in all.
-    pub fn new(endpoint: &Endpoint, patience: Duration) -> Result<Self, Error> {
+    /// Checks `endpoint`. The service may keep callers waiting for `silence_limit` in all.
+    pub fn new(endpoint: &Endpoint, silence_limit: Duration) -> Result<Self, Error> {
         Ok(Self {
-            transport: configure(endpoint)?,
+            address: configure(endpoint)?,
             channel: OnceLock::new(),
-            bearer: Bearer::new(endpoint.token())?,
+            authorization: endpoint.token().map(transport::authorization).transpose()?,
+            retrier: Retrier::default(),
             instance: endpoint.instance.clone(),
-            breaker: Arc::new(Breaker::new(patience)),
+            breaker: Arc::new(Breaker::new(silence_limit)),
         })
     }
 
     /// The transport for a generated client.
-    pub fn service(&self) -> InterceptedService<Channel, Bearer> {
-        let channel = self.channel.get_or_init(|| self.transport.connect_lazy());
-        InterceptedService::new(channel.clone(), self.bearer.clone())
+    pub fn transport(&self) -> Transport {
+        let channel = self.channel.get_or_init(|| self.address.connect_lazy());
+        Transport { channel: channel.clone(), authorization: self.authorization.clone() }
+    }
+
+    /// Sends `request` with `send`, and again after a transient error. Retries count as silence.
+    pub fn call<R: Clone, T, F: Future<Output = Result<T, Status>>>(
+        &self,
+        request: R,
+        send: impl Fn(Transport, R) -> F,
+    ) -> impl Future<Output = Result<T, Status>> {
+        self.breaker.answer(self.retrier.run(move || send(self.transport(), request.clone())))
     }
 }
 
-fn configure(endpoint: &Endpoint) -> Result<transport::Endpoint, Error> {
+fn configure(endpoint: &Endpoint) -> Result<tonic::transport::Endpoint, Error> {
     let url = &endpoint.url;
     if url.contains('@') {
-        return Err(Error("a remote's URL cannot hold a user or password; give a token".into()));
+        let message = "a remote's URL cannot hold a user or password, since URLs are shown; \
+                       set its token to `Basic USER:PASSWORD`";
+        return Err(Error(message.into()));
     }
     let malformed =
         || Error(format!("{url:?} is not a remote; write grpc://HOST:PORT or grpcs://HOST:PORT"));
@@ -99,7 +118,7 @@ fn configure(endpoint: &Endpoint) -> Result<transport::Endpoint, Error> {
         return Err(malformed());
     }
     let host = host.trim_matches(['[', ']']);
-    let transport = transport::Endpoint::from(uri.clone())
+    let transport = tonic::transport::Endpoint::from(uri.clone())
         .initial_stream_window_size(4 << 20)
         .initial_connection_window_size(16 << 20);
     if scheme == "https" {
@@ -121,28 +140,4 @@ fn trust(endpoint: &Endpoint) -> Result<ClientTlsConfig, Error> {
         }
         None => ClientTlsConfig::new().with_native_roots(),
     })
-}
-
-/// Adds the token to each request.
-#[derive(Clone)]
-pub struct Bearer(Option<AsciiMetadataValue>);
-
-impl Bearer {
-    fn new(token: Option<&str>) -> Result<Self, Error> {
-        let Some(token) = token else { return Ok(Self(None)) };
-        let mut header: AsciiMetadataValue = format!("Bearer {token}")
-            .parse()
-            .map_err(|_| Error("the remote's token has a control character; check it".into()))?;
-        header.set_sensitive(true);
-        Ok(Self(Some(header)))
-    }
-}
-
-impl Interceptor for Bearer {
-    fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
-        if let Some(header) = &self.0 {
-            request.metadata_mut().insert("authorization", header.clone());
-        }
-        Ok(request)
-    }
 }

@@ -13,7 +13,7 @@ use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::Status;
 
-use super::Connection;
+use super::{Connection, Transport};
 use crate::api::content_addressable_storage_client::ContentAddressableStorageClient as CasClient;
 use crate::digest::{Digest, Hasher};
 use crate::{api, blocking};
@@ -21,7 +21,8 @@ use crate::{api, blocking};
 /// The most that a service can make this process hold for one result.
 pub const MAX_DOWNLOAD_BYTES: u64 = 1 << 30;
 
-/// Well under every known server's limit, which saves asking for it.
+/// The size of a batch. It is under every known server's limit, so none has to be asked for its
+/// own.
 const BATCH_BYTES: u64 = 1 << 20;
 const BATCH_BYTES_PER_BLOB: u64 = 100;
 const CHUNK_BYTES: u64 = 64 << 10;
@@ -29,7 +30,7 @@ const CHUNK_BYTES: u64 = 64 << 10;
 /// Something to upload.
 #[derive(Clone)]
 pub struct Blob {
-    /// Its name.
+    /// The digest of its content.
     pub digest: Digest,
     source: Source,
 }
@@ -76,9 +77,10 @@ impl Connection {
             blob_digests: blobs.iter().map(|blob| blob.digest.into()).collect(),
             ..Default::default()
         };
-        let mut client = CasClient::new(self.service());
-        let response = self.breaker.answer(client.find_missing_blobs(request)).await?;
-        let missing = response.into_inner().missing_blob_digests;
+        let response = self.call(request, async |transport, request| {
+            CasClient::new(transport).find_missing_blobs(request).await
+        });
+        let missing = response.await?.into_inner().missing_blob_digests;
         blobs.retain(|blob| missing.contains(&blob.digest.into()));
         self.upload(blobs).await
     }
@@ -104,7 +106,7 @@ impl Connection {
                     }
                     room -= cost;
                 }
-                _ => self.write_stream(&blob).await?,
+                _ => self.call(&blob, |transport, blob| self.write_stream(transport, blob)).await?,
             }
         }
         try_join_all(batches.into_iter().map(|batch| self.write_batch(batch))).await.map(drop)
@@ -115,7 +117,9 @@ impl Connection {
     pub async fn fetch(&self, digest: Digest, inlined: Vec<u8>) -> Result<Bytes, Status> {
         let bytes = match digest.size {
             size if size == 0 || !inlined.is_empty() => inlined,
-            ..=MAX_DOWNLOAD_BYTES => self.read_stream(digest).await?,
+            ..=MAX_DOWNLOAD_BYTES => {
+                self.call(digest, |transport, digest| self.read_stream(transport, digest)).await?
+            }
             _ => return Err(Status::data_loss("it offered a blob of over 1 GiB")),
         };
         crate::sized_work(bytes.len(), move || match Digest::of(&bytes) == digest {
@@ -131,12 +135,14 @@ impl Connection {
     ) -> Result<(), Status> {
         let instance_name = self.instance.clone();
         let request = api::BatchUpdateBlobsRequest { instance_name, requests, digest_function: 0 };
-        let mut client = CasClient::new(self.service());
-        let response = self.breaker.answer(client.batch_update_blobs(request)).await?;
-        response.into_inner().responses.into_iter().try_for_each(|each| check(each.status))
+        self.call(request, async |transport, request| {
+            let response = CasClient::new(transport).batch_update_blobs(request).await?;
+            response.into_inner().responses.into_iter().try_for_each(|each| check(each.status))
+        })
+        .await
     }
 
-    async fn write_stream(&self, blob: &Blob) -> Result<(), Status> {
+    async fn write_stream(&self, transport: Transport, blob: &Blob) -> Result<(), Status> {
         let id = uuid::Builder::from_random_bytes(fastrand::u128(..).to_le_bytes()).into_uuid();
         let mut name = self.resource(&format!("uploads/{id}/blobs/{}", blob.digest));
         let (size, mut reader) = (blob.digest.size, blob.reader()?);
@@ -164,10 +170,10 @@ impl Connection {
             drop(sender);
             std::future::pending().await
         };
-        let mut client = ByteStreamClient::new(self.service());
+        let mut client = ByteStreamClient::new(transport);
         // A service that already has the blob may answer before it is all sent.
         let response = tokio::select! {
-            response = self.breaker.answer(client.write(ReceiverStream::new(receiver))) => response?,
+            response = client.write(ReceiverStream::new(receiver)) => response?,
             failure = feed => return failure,
         };
         match response.into_inner().committed_size as u64 == size {
@@ -176,26 +182,22 @@ impl Connection {
         }
     }
 
-    async fn read_stream(&self, digest: Digest) -> Result<Vec<u8>, Status> {
+    async fn read_stream(&self, transport: Transport, digest: Digest) -> Result<Vec<u8>, Status> {
         let resource_name = self.resource(&format!("blobs/{digest}"));
         let request = ReadRequest { resource_name, ..Default::default() };
-        let download = async {
-            let mut client = ByteStreamClient::new(self.service());
-            let mut stream = client.read(request).await?.into_inner();
-            let mut bytes = Vec::new();
-            while bytes.len() as u64 <= digest.size
-                && let Some(response) = stream.message().await?
-            {
-                let whole_chunks = bytes.len() / CHUNK_BYTES as usize;
-                bytes.extend(response.data);
-                // A trickle is not progress.
-                if bytes.len() / CHUNK_BYTES as usize > whole_chunks {
-                    self.breaker.progress();
-                }
+        let mut stream = ByteStreamClient::new(transport).read(request).await?.into_inner();
+        let mut bytes = Vec::new();
+        while bytes.len() as u64 <= digest.size
+            && let Some(response) = stream.message().await?
+        {
+            let whole_chunks = bytes.len() / CHUNK_BYTES as usize;
+            bytes.extend(response.data);
+            // Only whole chunks count, or a byte a second would keep the call alive.
+            if bytes.len() / CHUNK_BYTES as usize > whole_chunks {
+                self.breaker.progress();
             }
-            Ok(bytes)
-        };
-        self.breaker.answer(download).await
+        }
+        Ok(bytes)
     }
 
     fn resource(&self, path: &str) -> String {

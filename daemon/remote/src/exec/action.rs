@@ -5,12 +5,13 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::time::Duration;
 
 use bazel_remote_apis::google::protobuf;
 
 use super::Job;
 use super::bundle::Bundle;
-use super::tree::{Folder, is_plain_name};
+use super::tree::{InputFolder, is_plain_name};
 use crate::client::Blob;
 use crate::{Digest, api};
 
@@ -40,15 +41,17 @@ pub fn can_ship(job: &Job) -> bool {
 }
 
 /// The action's digest and the blobs it adds to the bundles, if its files make a valid folder.
+/// With no `timeout`, the service applies its default.
 pub fn build(
     job: &Job,
     shell: &Bundle,
     tool: &Bundle,
     platform: api::Platform,
+    timeout: Option<Duration>,
 ) -> Option<(Digest, Vec<Blob>)> {
     let (name, arguments) = job.argv.split_first()?;
-    let (mut root, mut blobs) = (Folder::default(), Vec::new());
-    let mut add = |folder: &mut Folder, path: &Path, bytes: &bytes::Bytes| {
+    let (mut root, mut blobs) = (InputFolder::default(), Vec::new());
+    let mut add = |folder: &mut InputFolder, path: &Path, bytes: &bytes::Bytes| {
         blobs.push(Blob::new(bytes.clone()));
         folder.add_file(path, blobs.last()?.digest, false)
     };
@@ -85,11 +88,11 @@ pub fn build(
         platform: Some(platform.clone()),
         ..Default::default()
     });
-    let seconds = job.timeout.as_secs_f64().ceil() as i64;
+    let seconds = timeout.map(|timeout| timeout.as_secs_f64().ceil() as i64);
     let action = Blob::message(&api::Action {
         command_digest: command.digest.field(),
         input_root_digest: root.encode(&mut blobs).field(),
-        timeout: Some(protobuf::Duration { seconds, nanos: 0 }),
+        timeout: seconds.map(|seconds| protobuf::Duration { seconds, nanos: 0 }),
         // Some services would cache a failure that was their own.
         do_not_cache: true,
         platform: Some(platform),

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use mirctl_probe::Program;
 
-use super::tree::Folder;
+use super::tree::InputFolder;
 use crate::Digest;
 use crate::client::Blob;
 
@@ -13,12 +13,12 @@ const PROGRAM: &str = "program";
 const LOADER: &str = "loader";
 const LIBRARIES: &str = "lib";
 
-/// A program that the service has.
+/// A program that has been uploaded, with its loader and libraries.
 #[derive(Clone)]
 pub struct Bundle {
     /// The folder that holds its files.
     pub folder: Digest,
-    /// The program alone.
+    /// The digest of the executable.
     pub program: Digest,
     /// The sonames of its libraries, unless it is static.
     libraries: Option<Vec<String>>,
@@ -27,7 +27,7 @@ pub struct Bundle {
 impl Bundle {
     /// Hashes the files. The blobs are those that the bundle refers to.
     pub fn of(tool: &Program) -> io::Result<(Bundle, Vec<Blob>)> {
-        let (mut folder, mut blobs) = (Folder::default(), Vec::new());
+        let (mut folder, mut blobs) = (InputFolder::default(), Vec::new());
         let mut add = |name: &Path, path: &Path| {
             let blob = Blob::file(path).map_err(|error| {
                 io::Error::other(format!("cannot read {}: {error}", path.display()))

@@ -18,19 +18,22 @@ use parking_lot::Mutex;
 use prost::Message;
 use tokio::sync::OnceCell;
 use tokio::time::timeout;
-use tonic::Status;
+use tonic::{Code, Status};
 
 use self::bundle::Bundle;
-use self::operation::End;
-use crate::client::Connection;
+use self::operation::ExecutionEnd;
+use crate::client::{Connection, is_too_large};
 use crate::{Digest, Endpoint, Error, api, blocking};
 
 /// How long a job is left to a worker while this machine has nothing to do.
-const HEAD_START: Duration = Duration::from_secs(10);
-/// Longer than a cache gets: a service may take a while to accept a large library.
-const PATIENCE: Duration = Duration::from_secs(15);
-/// For the first call, which asks for nothing.
-const GREETING_LIMIT: Duration = Duration::from_secs(3);
+const TAKE_BACK_AFTER: Duration = Duration::from_secs(10);
+/// The breaker's budget. It is more than a cache's, since accepting a large library takes a while.
+const SILENCE_LIMIT: Duration = Duration::from_secs(15);
+/// The time-out of the first call, which only tests that the service answers.
+const PING_LIMIT: Duration = Duration::from_secs(3);
+/// The longest time-out that an action asks for. A service rejects one over its own maximum, which
+/// it does not announce; NativeLink's default is 1,200 s.
+const LONGEST_ACTION: Duration = Duration::from_secs(600);
 const DOWNLOADS_AT_ONCE: usize = 16;
 
 /// One run of a tool.
@@ -73,6 +76,8 @@ pub struct RemoteExecutor {
     shell: OnceCell<Bundle>,
     tools: Mutex<HashMap<Arc<Program>, Arc<OnceCell<Bundle>>>>,
     was_busy: AtomicBool,
+    /// Whether the service has rejected an action that had a time-out.
+    omits_timeout: AtomicBool,
 }
 
 impl RemoteExecutor {
@@ -84,11 +89,12 @@ impl RemoteExecutor {
         let property = |(name, value)| api::platform::Property { name, value };
         Ok(Self {
             url: endpoint.url.clone(),
-            connection: Connection::new(endpoint, PATIENCE)?,
+            connection: Connection::new(endpoint, SILENCE_LIMIT)?,
             platform: api::Platform { properties: platform.into_iter().map(property).collect() },
             shell: OnceCell::new(),
             tools: Mutex::default(),
             was_busy: AtomicBool::new(false),
+            omits_timeout: AtomicBool::new(false),
         })
     }
 
@@ -103,21 +109,22 @@ impl RemoteExecutor {
         self.connection.breaker.attempt(self.try_run(job)).await?
     }
 
-    /// Like [`Self::run`], but takes a slow job back once `room_here` resolves, and gives that room.
+    /// Like [`Self::run`], but cancels a slow job once `local_slot` resolves, and returns that
+    /// slot.
     pub async fn run_or_take_back<T>(
         &self,
         job: &Job,
-        room_here: impl Future<Output = T>,
+        local_slot: impl Future<Output = T>,
     ) -> Result<Option<JobOutput>, T> {
         let overdue = async {
-            tokio::time::sleep(job.timeout.min(HEAD_START)).await;
-            room_here.await
+            tokio::time::sleep(job.timeout.min(TAKE_BACK_AFTER)).await;
+            local_slot.await
         };
         tokio::select! {
             output = self.run(job) => Ok(output),
-            room = overdue => {
+            slot = overdue => {
                 self.was_busy.store(true, Relaxed);
-                Err(room)
+                Err(slot)
             }
         }
     }
@@ -137,8 +144,8 @@ impl RemoteExecutor {
 
     async fn try_run(&self, job: &Job) -> Result<Option<JobOutput>, Status> {
         let shell = self.shell.get_or_try_init(|| async {
-            let greeting = timeout(GREETING_LIMIT, self.connection.upload_missing(vec![])).await;
-            greeting.map_err(|_| Status::deadline_exceeded("it is too slow"))??;
+            let ping = timeout(PING_LIMIT, self.connection.upload_missing(vec![])).await;
+            ping.map_err(|_| Status::deadline_exceeded("it is too slow"))??;
             self.ship(blocking(|| Ok(Program::inspect("/bin/sh".as_ref(), None)?)).await?.into())
                 .await
         });
@@ -146,15 +153,28 @@ impl RemoteExecutor {
         let cell = self.tools.lock().entry(job.tool.clone()).or_default().clone();
         let tool = cell.get_or_try_init(|| self.ship(job.tool.clone())).await?.clone();
 
-        let (owned_job, platform) = (job.clone(), self.platform.clone());
-        let build = move || Ok(action::build(&owned_job, &shell, &tool, platform));
-        let Some((action, blobs)) = blocking(build).await? else { return Ok(None) };
-        self.connection.upload_missing(blobs).await?;
-
-        match operation::execute(&self.connection, action, job.timeout).await? {
-            End::Exited(result) => self.collect(*result).await,
-            End::TimedOut => Ok(None),
-            End::Withdrawn => {
+        let end = loop {
+            let timeout =
+                (!self.omits_timeout.load(Relaxed)).then(|| job.timeout.min(LONGEST_ACTION));
+            let inputs = (job.clone(), shell.clone(), tool.clone(), self.platform.clone());
+            let build =
+                move || Ok(action::build(&inputs.0, &inputs.1, &inputs.2, inputs.3, timeout));
+            let Some((action, blobs)) = blocking(build).await? else { return Ok(None) };
+            match self.connection.upload_missing(blobs).await {
+                Err(status) if is_too_large(&status) => return Ok(None),
+                outcome => outcome?,
+            }
+            match operation::execute(&self.connection, action, job.timeout).await {
+                Err(status) if status.code() == Code::InvalidArgument && timeout.is_some() => {
+                    self.omits_timeout.store(true, Relaxed);
+                }
+                end => break end?,
+            }
+        };
+        match end {
+            ExecutionEnd::Exited(result) => self.collect(*result).await,
+            ExecutionEnd::TimedOut => Ok(None),
+            ExecutionEnd::Withdrawn => {
                 self.was_busy.store(true, Relaxed);
                 Ok(None)
             }

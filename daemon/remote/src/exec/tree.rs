@@ -13,15 +13,15 @@ const MAX_PATH_BYTES: usize = 4096;
 
 /// A folder being put together.
 #[derive(Default)]
-pub struct Folder(BTreeMap<String, Entry>);
+pub struct InputFolder(BTreeMap<String, InputEntry>);
 
-enum Entry {
+enum InputEntry {
     File { digest: Digest, executable: bool },
-    Folder(Folder),
+    InputFolder(InputFolder),
     Encoded(Digest),
 }
 
-impl Folder {
+impl InputFolder {
     /// Adds a file, unless `path` leaves the folder, is not UTF-8, or clashes with another.
     pub fn add_file(&mut self, path: &Path, digest: Digest, executable: bool) -> Option<()> {
         let mut names = Vec::new();
@@ -34,8 +34,8 @@ impl Folder {
         }
         let (name, parents) = names.split_last()?;
         let folder = parents.iter().try_fold(self, |folder, parent| folder.subfolder(parent))?;
-        match folder.0.insert(name.to_string(), Entry::File { digest, executable }) {
-            Some(Entry::File { digest: other, .. }) if other == digest => Some(()),
+        match folder.0.insert(name.to_string(), InputEntry::File { digest, executable }) {
+            Some(InputEntry::File { digest: other, .. }) if other == digest => Some(()),
             Some(_) => None,
             None => Some(()),
         }
@@ -43,13 +43,14 @@ impl Folder {
 
     /// Adds a folder that is already encoded.
     pub fn add_encoded(&mut self, name: &str, digest: Digest) {
-        self.0.insert(name.into(), Entry::Encoded(digest));
+        self.0.insert(name.into(), InputEntry::Encoded(digest));
     }
 
     /// The folder called `name`, created if the name is free.
     pub fn subfolder(&mut self, name: &str) -> Option<&mut Self> {
-        match self.0.entry(name.into()).or_insert_with(|| Entry::Folder(Self::default())) {
-            Entry::Folder(folder) => Some(folder),
+        match self.0.entry(name.into()).or_insert_with(|| InputEntry::InputFolder(Self::default()))
+        {
+            InputEntry::InputFolder(folder) => Some(folder),
             _ => None,
         }
     }
@@ -59,7 +60,7 @@ impl Folder {
         let mut directory = api::Directory::default();
         for (name, entry) in self.0 {
             let digest = match entry {
-                Entry::File { digest, executable: is_executable } => {
+                InputEntry::File { digest, executable: is_executable } => {
                     let digest = digest.field();
                     let node_properties = None;
                     directory.files.push(api::FileNode {
@@ -70,8 +71,8 @@ impl Folder {
                     });
                     continue;
                 }
-                Entry::Folder(folder) => folder.encode(blobs),
-                Entry::Encoded(digest) => digest,
+                InputEntry::InputFolder(folder) => folder.encode(blobs),
+                InputEntry::Encoded(digest) => digest,
             };
             directory.directories.push(api::DirectoryNode { name, digest: digest.field() });
         }

@@ -1,4 +1,4 @@
-//! Tokens, and the gate that each call passes before its body is read.
+//! Tokens, and the check that each call passes before its body is read.
 
 use std::fmt;
 
@@ -91,12 +91,16 @@ impl Access {
     }
 }
 
-/// Attached to each request that passed the gate.
+/// Attached to each request that is let in.
 #[derive(Clone, Copy)]
 pub(super) struct MayWrite(pub bool);
 
 /// Admits, counts and logs a call.
-pub(super) async fn gate(State(cache): State<Cache>, mut request: Request, next: Next) -> Response {
+pub(super) async fn authorize(
+    State(cache): State<Cache>,
+    mut request: Request,
+    next: Next,
+) -> Response {
     let called = request.uri().path().rsplit('/').next();
     let method = READS.into_iter().chain(WRITES).find(|&name| Some(name) == called);
     let method = method.unwrap_or("other");

@@ -10,7 +10,7 @@ use tonic::{Request, Response, Status};
 use super::access::MayWrite;
 use super::blobs::{Blobs, cannot_store};
 use super::cas::require_sha256;
-use super::{Cache, LOOKUP_BYTES, MAX_BATCH_BYTES, State};
+use super::{Cache, LOOKUP_BYTES, MAX_BATCH_BYTES, ServerState};
 use crate::api::action_cache_server::ActionCache;
 use crate::api::capabilities_server::Capabilities;
 use crate::{Digest, api};
@@ -68,7 +68,7 @@ impl Capabilities for Cache {
 }
 
 /// An output's digest field and inline content, and whether a client wants it inlined.
-struct Output<'a> {
+struct OutputField<'a> {
     digest: &'a mut Option<api::Digest>,
     content: &'a mut Vec<u8>,
     wanted: bool,
@@ -77,8 +77,8 @@ struct Output<'a> {
 fn outputs<'a>(
     result: &'a mut api::ActionResult,
     request: &api::GetActionResultRequest,
-) -> Vec<Output<'a>> {
-    let output = |digest, content, wanted| Output { digest, content, wanted };
+) -> Vec<OutputField<'a>> {
+    let output = |digest, content, wanted| OutputField { digest, content, wanted };
     let mut outputs = vec![
         output(&mut result.stdout_digest, &mut result.stdout_raw, request.inline_stdout),
         output(&mut result.stderr_digest, &mut result.stderr_raw, request.inline_stderr),
@@ -95,7 +95,7 @@ fn action_key(instance: &str, action: Option<&api::Digest>) -> Result<Vec<u8>, S
 }
 
 fn look_up(
-    state: &State,
+    state: &ServerState,
     request: &api::GetActionResultRequest,
 ) -> Result<api::ActionResult, Status> {
     require_sha256(request.digest_function)?;
@@ -108,7 +108,7 @@ fn miss() -> Status {
     Status::not_found("no result for this action")
 }
 
-/// The most work that [`complete`] can be. What a directory holds is not known yet.
+/// An upper bound on the bytes that [`complete`] reads. With an output directory there is none.
 fn referenced_bytes(result: &mut api::ActionResult) -> u64 {
     let start = if result.output_directories.is_empty() { 0 } else { u64::MAX };
     let digests = outputs(result, &Default::default()).into_iter().flat_map(|it| it.digest);
@@ -118,7 +118,7 @@ fn referenced_bytes(result: &mut api::ActionResult) -> u64 {
 
 /// Inlines what was asked for. Fails unless every blob of `result` is here.
 fn complete(
-    state: &State,
+    state: &ServerState,
     mut result: api::ActionResult,
     request: &api::GetActionResultRequest,
 ) -> Result<api::ActionResult, Status> {
@@ -159,7 +159,7 @@ fn require_directory(blobs: &Blobs, output: &api::OutputDirectory) -> Result<(),
 }
 
 fn update(
-    state: &State,
+    state: &ServerState,
     request: api::UpdateActionResultRequest,
 ) -> Result<api::ActionResult, Status> {
     require_sha256(request.digest_function)?;

@@ -5,7 +5,7 @@ use futures::stream::{self, BoxStream, StreamExt};
 use prost::Message;
 use tonic::{Request, Response, Status, Streaming};
 
-use super::{Cache, LOOKUP_BYTES, MAX_BATCH_BYTES, State};
+use super::{Cache, LOOKUP_BYTES, MAX_BATCH_BYTES, ServerState};
 use crate::api::content_addressable_storage_server::ContentAddressableStorage;
 use crate::api::digest_function::Value as DigestFunction;
 use crate::{Digest, api};
@@ -121,7 +121,7 @@ fn no_chunking() -> Status {
     Status::unimplemented("this cache does not split or splice blobs")
 }
 
-/// The work that a batch of blobs of these sizes is, unless it is too large.
+/// The cost in bytes of a batch of blobs of these sizes. Fails if the batch is too large.
 fn batch_bytes(sizes: impl ExactSizeIterator<Item = u64>) -> Result<u64, Status> {
     let (count, bytes) = (sizes.len() as u64, sizes.fold(0, u64::saturating_add));
     if bytes > MAX_BATCH_BYTES {
@@ -139,7 +139,10 @@ fn item_status(error: Option<Status>) -> Option<rpc::Status> {
     }))
 }
 
-fn store(state: &State, blob: &api::batch_update_blobs_request::Request) -> Result<(), Status> {
+fn store(
+    state: &ServerState,
+    blob: &api::batch_update_blobs_request::Request,
+) -> Result<(), Status> {
     if blob.compressor != 0 {
         return Err(Status::invalid_argument("this cache takes uncompressed blobs only"));
     }
@@ -149,9 +152,10 @@ fn store(state: &State, blob: &api::batch_update_blobs_request::Request) -> Resu
     Ok(())
 }
 
-/// A page's token is the number of directories before the next page.
+/// The pages of a `GetTree` answer. A page's token is the number of directories before the next
+/// page.
 fn tree_pages(
-    state: &State,
+    state: &ServerState,
     request: api::GetTreeRequest,
 ) -> Result<Vec<api::GetTreeResponse>, Status> {
     require_sha256(request.digest_function)?;

@@ -36,7 +36,7 @@ use crate::{Error, blocking, read_pem, root_cause, sized_work};
 /// The most blob data in one batch call. With its framing it fits gRPC's usual 4 MiB limit,
 /// which is also this server's.
 const MAX_BATCH_BYTES: u64 = 3 << 20;
-/// Finding a blob costs about as much as reading this much of it.
+/// The cost of looking a blob up, as the number of bytes that take as long to read.
 const LOOKUP_BYTES: u64 = 1 << 10;
 const STREAMS_PER_CONNECTION: u32 = 512;
 const FLUSH_INTERVAL: Duration = Duration::from_secs(10);
@@ -65,7 +65,7 @@ pub struct Options {
 /// How traffic is protected.
 #[derive(Debug)]
 pub enum Security {
-    /// It is not, which is allowed on loopback only.
+    /// Clear text, which is allowed on loopback only.
     Plain,
     /// By TLS.
     Tls {
@@ -102,9 +102,9 @@ pub struct Server {
 
 /// The state behind every service.
 #[derive(Clone)]
-struct Cache(Arc<State>);
+struct Cache(Arc<ServerState>);
 
-struct State {
+struct ServerState {
     blobs: Blobs,
     access: Access,
     metrics: Metrics,
@@ -121,7 +121,7 @@ impl Server {
         let store = store.map_err(|error| Error(format!("{error}; choose another --dir")))?;
         let cap_bytes = options.cap_bytes.max(mirctl_store::MIN_CAP_BYTES);
         let max_bytes = options.max_blob_bytes.min(cap_bytes / 4);
-        let state = State {
+        let state = ServerState {
             blobs: Blobs { store, folder: options.folder, max_bytes },
             access: options.access,
             metrics: Metrics::default(),
@@ -151,13 +151,13 @@ impl Server {
         tracing::info!(address = %self.address(), metrics_address, "listening");
         let Self { mut transport, listener: (listener, _), metrics_listener, cache } = self;
         let (health, health_service) = tonic_health::server::health_reporter();
-        let gate = axum::middleware::from_fn_with_state(cache.clone(), access::gate);
+        let authorize = axum::middleware::from_fn_with_state(cache.clone(), access::authorize);
         let guarded = Routes::new(ActionCacheServer::new(cache.clone()))
             .add_service(ContentAddressableStorageServer::new(cache.clone()))
             .add_service(ByteStreamServer::new(cache.clone()))
             .add_service(CapabilitiesServer::new(cache.clone()));
         let routes =
-            Routes::from(guarded.into_axum_router().layer(gate)).add_service(health_service);
+            Routes::from(guarded.into_axum_router().layer(authorize)).add_service(health_service);
 
         let stopping = SetOnce::new();
         let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
@@ -193,7 +193,7 @@ impl Cache {
     /// Answers a call with `work`, which may block.
     async fn answer<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&State) -> Result<T, Status> + Send + 'static,
+        work: impl FnOnce(&ServerState) -> Result<T, Status> + Send + 'static,
     ) -> Result<Response<T>, Status> {
         let state = self.0.clone();
         blocking(move || work(&state).map(Response::new)).await
@@ -203,14 +203,14 @@ impl Cache {
     async fn answer_sized<T: Send + 'static>(
         &self,
         bytes: u64,
-        work: impl FnOnce(&State) -> Result<T, Status> + Send + 'static,
+        work: impl FnOnce(&ServerState) -> Result<T, Status> + Send + 'static,
     ) -> Result<Response<T>, Status> {
         let state = self.0.clone();
         sized_work(bytes as usize, move || work(&state).map(Response::new)).await
     }
 
     async fn flush(&self) {
-        let flush = |state: &State| {
+        let flush = |state: &ServerState| {
             state.blobs.store.flush();
             Ok(())
         };

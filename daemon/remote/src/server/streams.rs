@@ -41,7 +41,7 @@ impl ByteStream for Cache {
             return Err(Status::out_of_range("the range is outside the blob"));
         }
         let end = if limit == 0 { digest.size } else { digest.size.min(start + limit as u64) };
-        let piece = move |state: &super::State, index: u64| {
+        let piece = move |state: &super::ServerState, index: u64| {
             let mut data = state.blobs.chunk(digest, index)?;
             data.truncate((end - index * CHUNK_BYTES) as usize);
             data.drain(..(start.saturating_sub(index * CHUNK_BYTES) as usize).min(data.len()));

@@ -82,15 +82,28 @@ async fn a_corrupted_download_is_a_miss_whether_inlined_or_streamed() {
 }
 
 #[tokio::test]
-async fn a_refused_upload_is_a_warning_and_costs_no_hits() {
+async fn an_oversized_result_is_a_warning_and_costs_no_other_upload_or_hit() {
     let server = TestServer::start(|options| options.max_blob_bytes = 1000).await;
-    for length in [2000, 8 * MIB] {
+    for (key, length) in [(KEY, 2000), (&[3; 32], 8 * MIB)] {
         let cache = cache_at(server.address);
-        cache.put(KEY, "small".into()).await;
         cache.put(&[2; 32], noise(0, length)).await;
+        cache.put(key, "small".into()).await;
+        assert!(cache.warning().unwrap().starts_with("did not upload 1 result to"));
         assert!(cache.warning().unwrap().contains("limit of 1000"), "{:?}", cache.warning());
-        assert_eq!(cache.get(KEY).await.unwrap(), "small");
+        assert_eq!(cache.get(key).await.unwrap(), "small");
     }
+}
+
+#[tokio::test]
+async fn a_cache_that_takes_nothing_is_not_sent_everything() {
+    let server = TestServer::start(|options| options.max_blob_bytes = 1).await;
+    let cache = cache_at(server.address);
+    for number in 0..50 {
+        cache.put(&[number; 32], noise(number.into(), 100)).await;
+    }
+    assert!(cache.warning().unwrap().starts_with("did not upload 50 results"));
+    let sent = server.metric(r#"mirctl_requests_total{method="BatchUpdateBlobs",code="Ok"}"#);
+    assert_eq!(sent.await, 1);
 }
 
 #[test]
@@ -105,7 +118,9 @@ fn unusable_settings_are_refused_at_once() {
         assert!(error(url, None).unwrap().contains("write grpc://HOST:PORT"), "{url}");
     }
     for url in ["grpc://cache.invalid:1", "grpc://localhost.invalid", "grpc://192.0.2.1:1"] {
-        assert!(error(url, Some("secret")).unwrap().contains("clear text"), "{url}");
+        for token in ["secret", "Basic me:secret"] {
+            assert!(error(url, Some(token)).unwrap().contains("clear text"), "{url}");
+        }
         assert_eq!(error(url, None), None);
     }
     for url in ["grpc://localhost:1", "grpc://127.0.0.1:1/", "grpc://[::1]:1"] {
@@ -117,7 +132,7 @@ fn unusable_settings_are_refused_at_once() {
 const FOLDER: &str = "MIRCTL_TEST_SERVER";
 
 #[tokio::test]
-#[ignore = "the victim of another test"]
+#[ignore = "the server that another test kills"]
 async fn server_process() {
     let Some(folder) = std::env::var_os(FOLDER) else { return };
     let server = Server::bind(options(folder.as_ref())).await.unwrap();

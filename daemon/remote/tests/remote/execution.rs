@@ -7,12 +7,12 @@ use mirctl_probe::Program;
 use mirctl_remote::{Job, JobOutput, RemoteExecutor};
 use tokio::sync::mpsc::UnboundedReceiver;
 
-use crate::worker::Manner;
+use crate::worker::Behaviour;
 use crate::*;
 
-async fn start(manner: Manner) -> (TestServer, RemoteExecutor, UnboundedReceiver<String>) {
+async fn start(behaviour: Behaviour) -> (TestServer, RemoteExecutor, UnboundedReceiver<String>) {
     let server = TestServer::start(|_| {}).await;
-    let (address, calls) = worker::start(server.address, manner);
+    let (address, calls) = worker::start(server.address, behaviour);
     (server, RemoteExecutor::new(&endpoint(address), &[]).unwrap(), calls)
 }
 
@@ -30,7 +30,7 @@ fn job(argv: &[&str]) -> Job {
 
 #[tokio::test]
 async fn a_job_gets_its_inputs_as_text_and_returns_its_outputs() {
-    let (_server, executor, _) = start(Manner::Runs).await;
+    let (_server, executor, _) = start(Behaviour::Runs).await;
     let script = r#"read line; echo "$line|$GREETING|$1|$2"; echo oops >&2; echo made >out"#;
     let mut job = job(&["sh", "-c", script, "sh", "$(exit) `x` '\"; *", ""]);
     let expected = JobOutput {
@@ -48,7 +48,7 @@ async fn a_job_gets_its_inputs_as_text_and_returns_its_outputs() {
 
 #[tokio::test]
 async fn the_tool_sees_its_bare_name_and_goes_up_once() {
-    let (_server, executor, mut calls) = start(Manner::CutsStreams).await;
+    let (_server, executor, mut calls) = start(Behaviour::CutsStreams).await;
     let job = job(&["my tool", "-c", "echo $0"]);
     for output in futures::future::join_all([(); 4].map(|()| executor.run(&job))).await {
         assert_eq!(output.unwrap().stdout, "my tool\n");
@@ -59,8 +59,33 @@ async fn the_tool_sees_its_bare_name_and_goes_up_once() {
 }
 
 #[tokio::test]
+async fn a_job_that_is_lost_or_has_too_long_a_timeout_is_submitted_again() {
+    for behaviour in [
+        Behaviour::ForgetsTheFirstJob,
+        Behaviour::IsUnavailableAtFirst,
+        Behaviour::LimitsTimeouts(1200),
+        Behaviour::LimitsTimeouts(30),
+    ] {
+        let (_server, executor, _) = start(behaviour).await;
+        let job = Job { timeout: Duration::from_secs(1800), ..job(&["sh", "-c", "echo done"]) };
+        let output = executor.run(&job).await.map(|output| output.stdout);
+        assert_eq!((output, executor.warning()), (Some("done\n".into()), None));
+    }
+}
+
+#[tokio::test]
+async fn an_oversized_input_costs_only_its_own_job() {
+    let server = TestServer::start(|options| options.max_blob_bytes = 4 << 20).await;
+    let (address, _calls) = worker::start(server.address, Behaviour::Runs);
+    let executor = RemoteExecutor::new(&endpoint(address), &[]).unwrap();
+    let small = job(&["sh", "-c", ":"]);
+    assert_eq!(executor.run(&Job { stdin: noise(0, 5 * MIB), ..small.clone() }).await, None);
+    assert!(executor.run(&small).await.is_some(), "{:?}", executor.warning());
+}
+
+#[tokio::test]
 async fn what_cannot_be_shipped_or_fails_is_left_to_run_locally() {
-    let (_server, executor, _) = start(Manner::Runs).await;
+    let (_server, executor, _) = start(Behaviour::Runs).await;
     let sound = job(&["sh", "-c", ":"]);
     let with_file = |path: &str| Job {
         files: [sound.files.clone(), vec![(path.into(), "other".into())]].concat(),
@@ -85,7 +110,7 @@ async fn what_cannot_be_shipped_or_fails_is_left_to_run_locally() {
 
 #[tokio::test]
 async fn a_service_that_cannot_run_tools_is_given_up() {
-    let (server, broken, _) = start(Manner::CannotStart).await;
+    let (server, broken, _) = start(Behaviour::CannotStart).await;
     let cache_only = RemoteExecutor::new(&endpoint(server.address), &[]).unwrap();
     for (executor, reason) in [(broken, "Exec format error"), (cache_only, "not implemented")] {
         assert_eq!(executor.run(&job(&["sh", "-c", ":"])).await, None);
@@ -95,7 +120,7 @@ async fn a_service_that_cannot_run_tools_is_given_up() {
 
 #[tokio::test]
 async fn a_job_that_no_worker_takes_is_withdrawn_and_the_next_is_still_offered() {
-    let (_server, executor, mut calls) = start(Manner::NeverLeavesTheQueue).await;
+    let (_server, executor, mut calls) = start(Behaviour::NeverLeavesTheQueue).await;
     let job = Job { timeout: Duration::from_millis(500), ..job(&["sh", "-c", ":"]) };
     for _ in 0..2 {
         assert_eq!(executor.run(&job).await, None);
@@ -108,7 +133,7 @@ async fn a_job_that_no_worker_takes_is_withdrawn_and_the_next_is_still_offered()
 
 #[tokio::test]
 async fn a_job_that_hangs_is_taken_back_when_there_is_room_here() {
-    let (_server, executor, _calls) = start(Manner::NeverFinishes).await;
+    let (_server, executor, _calls) = start(Behaviour::NeverFinishes).await;
     let job = Job { timeout: Duration::from_millis(500), ..job(&["sh", "-c", ":"]) };
     assert_eq!(executor.run_or_take_back(&job, async { "room" }).await, Err("room"));
     assert!(executor.warning().unwrap().contains("no worker"));
@@ -125,7 +150,7 @@ async fn a_silent_service_is_given_up_sooner_than_a_busy_one() {
 
 #[tokio::test]
 async fn dropping_a_job_cancels_its_operation() {
-    let (_server, executor, mut calls) = start(Manner::NeverFinishes).await;
+    let (_server, executor, mut calls) = start(Behaviour::NeverFinishes).await;
     let job = job(&["sh", "-c", ":"]);
     // A job that is dropped before the service has named it has nothing to cancel.
     for attempt in 1..100 {

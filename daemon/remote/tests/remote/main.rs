@@ -5,6 +5,7 @@
 mod access;
 mod client;
 mod execution;
+mod nginx;
 mod protocol;
 mod proxy;
 mod worker;

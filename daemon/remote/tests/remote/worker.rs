@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use api::execution_server::{Execution, ExecutionServer};
 use axum::extract::Request as HttpRequest;
@@ -20,26 +21,42 @@ use crate::*;
 
 /// How the service treats jobs.
 #[derive(Clone, Copy)]
-pub enum Manner {
+pub enum Behaviour {
     Runs,
     /// The first stream ends early, and the result comes from `WaitExecution`.
     CutsStreams,
     NeverFinishes,
     NeverLeavesTheQueue,
     CannotStart,
+    /// The first stream ends early, and `WaitExecution` knows no operation.
+    ForgetsTheFirstJob,
+    /// The first stream fails with UNAVAILABLE before it has named an operation.
+    IsUnavailableAtFirst,
+    /// It rejects actions whose time-out is over this many seconds.
+    LimitsTimeouts(i64),
 }
+
+const FORGOTTEN: &str = "forgotten";
 
 type Updates = Result<Response<BoxStream<'static, Result<Operation, Status>>>, Status>;
 
 struct Worker {
     blobs: Raw,
-    manner: Manner,
+    behaviour: Behaviour,
+    has_had_a_job: AtomicBool,
 }
 
 /// Starts the service. The receiver gets the path of each call that it passes on to `cache`.
-pub fn start(cache: SocketAddr, manner: Manner) -> (SocketAddr, mpsc::UnboundedReceiver<String>) {
+pub fn start(
+    cache: SocketAddr,
+    behaviour: Behaviour,
+) -> (SocketAddr, mpsc::UnboundedReceiver<String>) {
     let (cache, (sender, receiver)) = (channel(cache), mpsc::unbounded_channel());
-    let worker = ExecutionServer::new(Worker { blobs: Raw(cache.clone()), manner });
+    let worker = ExecutionServer::new(Worker {
+        blobs: Raw(cache.clone()),
+        behaviour,
+        has_had_a_job: false.into(),
+    });
     let routes =
         Routes::new(worker).into_axum_router().fallback(async move |request: HttpRequest| {
             let _ = sender.send(request.uri().path().to_owned());
@@ -59,18 +76,31 @@ impl Execution for Worker {
     type WaitExecutionStream = Self::ExecuteStream;
 
     async fn execute(&self, request: Request<api::ExecuteRequest>) -> Updates {
-        let name = hex::encode(request.into_inner().action_digest.unwrap().encode_to_vec());
-        let stage = match self.manner {
-            Manner::NeverLeavesTheQueue => api::execution_stage::Value::Queued.into(),
+        let digest = request.into_inner().action_digest;
+        let timeout = self.message::<api::Action>(&digest).await.timeout.unwrap_or_default();
+        let name = hex::encode(digest.unwrap().encode_to_vec());
+        let is_first = !self.has_had_a_job.swap(true, Ordering::Relaxed);
+        let stage = match self.behaviour {
+            Behaviour::NeverLeavesTheQueue => api::execution_stage::Value::Queued.into(),
             _ => api::execution_stage::Value::Executing.into(),
         };
         let value = api::ExecuteOperationMetadata { stage, ..Default::default() }.encode_to_vec();
         let metadata = Some(Any { value, ..Default::default() });
         let accepted = Operation { name: name.clone(), metadata, ..Default::default() };
         let accepted = stream::iter([Ok(accepted)]);
-        Ok(Response::new(match self.manner {
-            Manner::CutsStreams => accepted.boxed(),
-            Manner::NeverFinishes | Manner::NeverLeavesTheQueue => {
+        Ok(Response::new(match self.behaviour {
+            Behaviour::CutsStreams => accepted.boxed(),
+            Behaviour::ForgetsTheFirstJob if is_first => {
+                stream::iter([Ok(Operation { name: FORGOTTEN.into(), ..Default::default() })])
+                    .boxed()
+            }
+            Behaviour::IsUnavailableAtFirst if is_first => {
+                stream::iter([Err(Status::unavailable("restarting"))]).boxed()
+            }
+            Behaviour::LimitsTimeouts(most) if timeout.seconds > most => {
+                return Err(Status::invalid_argument("the time-out is too long"));
+            }
+            Behaviour::NeverFinishes | Behaviour::NeverLeavesTheQueue => {
                 accepted.chain(stream::pending()).boxed()
             }
             _ => {
@@ -80,9 +110,12 @@ impl Execution for Worker {
     }
 
     async fn wait_execution(&self, request: Request<api::WaitExecutionRequest>) -> Updates {
+        if request.get_ref().name == FORGOTTEN {
+            return Err(Status::not_found("no such operation"));
+        }
         let action = api::Digest::decode(&*hex::decode(&request.get_ref().name).unwrap()).ok();
-        let result = Some(match self.manner {
-            Manner::CannotStart => api::ActionResult {
+        let result = Some(match self.behaviour {
+            Behaviour::CannotStart => api::ActionResult {
                 exit_code: 1,
                 stderr_raw: "Exec format error".into(),
                 ..Default::default()
