@@ -24,6 +24,23 @@ fn neovim_regenerates_on_save() {
 }
 
 #[test]
+fn neovim_gets_the_checks_of_a_large_test_after_one_save() {
+    let world = with_setup("lua");
+    world.write("a[1].ll", slow());
+    let steps = [
+        "+lua assert(vim.wait(60000, function() local _, client = next(vim.lsp.buf_get_clients()) return client and client.initialized end))",
+        "+write",
+        "+lua assert(vim.wait(60000, function() return vim.fn.search([[leal 3]]) > 0 end))",
+        "+write",
+        "+quit!",
+    ];
+    let mut neovim = world.command("nvim");
+    neovim.args(["--headless", "-n", "-u", "../setup.lua", "a[1].ll"]).args(steps);
+    Ran::of(neovim.spawn().unwrap()).exits(0);
+    assert!(world.read("a[1].ll").contains("; CHECK-LABEL: f3999:"));
+}
+
+#[test]
 fn emacs_regenerates_on_save() {
     let world = with_setup("elisp");
     let steps = r#"(progn (package-initialize) (load (expand-file-name "../setup.elisp")) (find-file "a.ll")

@@ -4,7 +4,7 @@ use std::io::BufReader;
 use std::process::Child;
 use std::sync::mpsc::{Receiver, channel};
 
-use lsp_server::{Message, Notification, Request};
+use lsp_server::{Message, Notification, Request, Response};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -20,10 +20,11 @@ struct Editor {
 
 impl Editor {
     fn open(text: &str) -> Editor {
-        Editor::open_in(World::new(), text)
+        let workspace = json!({ "applyEdit": true, "workspaceEdit": { "documentChanges": true } });
+        Editor::open_in(World::new(), "a.ll", json!({ "workspace": workspace }), text)
     }
 
-    fn open_in(world: World, text: &str) -> Editor {
+    fn open_in(world: World, name: &str, capabilities: Value, text: &str) -> Editor {
         let mut server = world.spawn("lsp");
         let (mut output, (forward, replies)) =
             (BufReader::new(server.stdout.take().unwrap()), channel());
@@ -32,9 +33,9 @@ impl Editor {
                 _ = forward.send(json!(message));
             }
         });
-        let uri = format!("file://{}", world.path("a.ll").display()).replace(' ', "%20");
+        let uri = format!("file://{}", world.path(name).display()).replace(' ', "%20");
         let mut editor = Editor { server, replies, uri, lines: lines(text), version: 1, world };
-        editor.ask("initialize", json!({ "capabilities": {} }));
+        editor.ask("initialize", json!({ "capabilities": capabilities }));
         editor.tell("initialized", json!({}));
         let document =
             json!({ "uri": editor.uri, "languageId": "llvm", "version": 1, "text": text });
@@ -56,10 +57,42 @@ impl Editor {
             .unwrap()
     }
 
-    fn ask(&mut self, method: &str, mut params: Value) -> Value {
+    fn request(&mut self, method: &str, mut params: Value) {
         params["textDocument"] = json!({ "uri": self.uri });
         self.send(Request::new(0.into(), method.to_owned(), params));
-        self.next(|message| message["id"] == 0)["result"].take()
+    }
+
+    fn response(&mut self) -> Value {
+        self.next(|message| message["id"] == 0)
+    }
+
+    fn ask(&mut self, method: &str, params: Value) -> Value {
+        self.request(method, params);
+        self.response()["result"].take()
+    }
+
+    fn tell_of_document(&mut self, method: &str) {
+        self.tell(method, json!({ "textDocument": { "uri": self.uri } }));
+    }
+
+    /// Saves a buffer whose checks are not ready in time.
+    fn save_early(&mut self) {
+        assert_eq!(self.ask("textDocument/willSaveWaitUntil", json!({ "reason": 1 })), json!([]));
+    }
+
+    /// Waits for the server to ask for an edit, answers it, and gives the edit.
+    fn late_edit(&mut self, is_applied: bool) -> Value {
+        let mut request = self.next(|message| message["method"] == "workspace/applyEdit");
+        let id = serde_json::from_value(request["id"].take()).unwrap();
+        self.send(Response::new_ok(id, json!({ "applied": is_applied })));
+        request["params"]["edit"].take()
+    }
+
+    /// The next message for the user. No edit may come before it.
+    fn notice(&mut self) -> String {
+        let methods = [json!("window/showMessage"), json!("workspace/applyEdit")];
+        let shown = self.next(|message| methods.contains(&message["method"]));
+        shown["params"]["message"].as_str().unwrap().to_owned()
     }
 
     fn retype(&mut self, text: &str) {
@@ -148,15 +181,86 @@ fn code_actions_regenerate_the_file_or_one_function() {
 }
 
 #[test]
+fn an_editor_gets_only_the_edits_that_it_supports_under_its_own_uri() {
+    let unversioned = json!({ "workspace": { "workspaceEdit": { "documentChanges": false } } });
+    for capabilities in [json!({}), json!({ "workspace": { "workspaceEdit": {} } }), unversioned] {
+        let mut editor = Editor::open_in(World::new(), "a[1].ll", capabilities, &stale(2));
+        assert!(editor.diagnostics().contains("stale"));
+        let actions = editor.ask("textDocument/codeAction", json!({}));
+        assert_eq!(actions[0]["edit"].get("documentChanges"), None);
+        assert_eq!(editor.with_edits(&actions[0]["edit"]["changes"][&editor.uri]), fresh(2));
+    }
+}
+
+#[test]
+fn the_exit_status_says_whether_shutdown_came_first() {
+    for (shuts_down, exits, status) in [(true, true, 0), (false, true, 1), (false, false, 1)] {
+        let mut editor = Editor::open("");
+        if shuts_down {
+            editor.ask("shutdown", json!({}));
+            editor.request("textDocument/formatting", json!({}));
+            assert_eq!(editor.response()["error"]["code"], -32600);
+        }
+        if exits {
+            editor.tell("exit", Value::Null);
+        }
+        assert_eq!(editor.server.wait().unwrap().code(), Some(status));
+    }
+    World::new().mirctl("lsp").exits(1);
+}
+
+#[test]
 fn a_late_result_is_applied_afterwards_and_only_to_the_text_that_was_saved() {
     let mut editor = Editor::open(&slow());
-    assert_eq!(editor.ask("textDocument/willSaveWaitUntil", json!({ "reason": 1 })), json!([]));
+    editor.save_early();
     editor.retype(&(slow() + &function("last", 5)));
-    assert_eq!(editor.ask("textDocument/willSaveWaitUntil", json!({ "reason": 1 })), json!([]));
-    let late = editor.next(|message| message["method"] == "workspace/applyEdit");
-    let change = &late["params"]["edit"]["documentChanges"][0];
+    assert!(editor.notice().starts_with("a.ll was saved before its checks were regenerated"));
+    editor.save_early();
+    let change = &editor.late_edit(true)["documentChanges"][0];
     assert_eq!(change["textDocument"]["version"], 2);
     assert!(editor.with_edits(&change["edits"]).contains("; CHECK-LABEL: last:"));
+    assert!(editor.notice().ends_with("save again to keep the new ones"));
+}
+
+#[test]
+fn a_save_that_gave_up_on_formatting_gets_its_checks_later() {
+    let mut editor = Editor::open(&slow());
+    editor.request("textDocument/formatting", json!({}));
+    editor.tell("$/cancelRequest", json!({ "id": 0 }));
+    editor.tell_of_document("textDocument/didSave");
+    let edits = &editor.late_edit(false)["documentChanges"][0]["edits"];
+    assert!(editor.with_edits(edits).contains("; CHECK-LABEL: f2:"));
+    assert!(editor.notice().contains("was saved with stale checks"));
+}
+
+#[test]
+fn an_editor_that_applies_no_edits_is_told_to_save_again() {
+    let mut editor = Editor::open_in(World::new(), "a.ll", json!({}), &slow());
+    editor.save_early();
+    assert!(editor.notice().ends_with("they are ready now, so save it again"));
+    let edits = editor.ask("textDocument/formatting", json!({}));
+    assert!(editor.with_edits(&edits).contains("; CHECK-LABEL: f2:"));
+}
+
+#[test]
+fn an_endless_run_ends_with_its_buffer_or_its_editor() {
+    let endless = "# NOTE: Assertions have been autogenerated by utils/update_mca_test_checks.py\n\
+        # RUN: llvm-mca -mtriple=x86_64 -mcpu=btver2 -iterations=2000000000 < %s | FileCheck %s\n\
+        addl %eax, %ebx\n";
+    let endings: [fn(&mut Editor); 4] = [
+        |editor| editor.retype(""),
+        |editor| editor.tell_of_document("textDocument/didClose"),
+        |editor| drop(editor.server.stdin.take()),
+        |editor| editor.server.kill().unwrap(),
+    ];
+    for end in endings {
+        let mut editor = Editor::open_in(World::new(), "a.s", json!({}), endless);
+        editor.save_early();
+        editor.request("textDocument/formatting", json!({}));
+        eventually("the tool runs", || editor.world.running_tools());
+        end(&mut editor);
+        eventually("the tool has ended", || !editor.world.running_tools());
+    }
 }
 
 #[test]
@@ -164,7 +268,7 @@ fn a_server_that_outlives_an_upgrade_uses_the_new_daemon() {
     let mut world = World::new();
     world.sh("mkdir ../bin; objcopy -R .note.gnu.build-id \"$(command -v mirctl)\" ../bin/mirctl; cp \"$(command -v mirctl)\" ../next").exits(0);
     world.env.insert("PATH", format!("{}/bin:/usr/bin:/bin", world.root.path().display()).into());
-    let mut editor = Editor::open_in(world, &stale(2));
+    let mut editor = Editor::open_in(world, "a.ll", json!({}), &stale(2));
     editor.diagnostics();
     editor.world.sh("mv ../next ../bin/mirctl; mirctl daemon start").exits(0);
     let formatted = |editor: &mut Editor| {

@@ -2,30 +2,45 @@
 
 use std::time::Duration;
 
-use lsp_types::{Position, Range, TextEdit, Uri};
+use lsp_types::{Position, Range, TextEdit};
+use percent_encoding::percent_decode_str;
+use serde_json::Value;
 use similar::{Algorithm, DiffTag, TextDiff};
 
-/// After this the edits are still right, but may be larger than they need be.
+/// The time limit of the diff. After it the edits are still right, but may be larger than they need
+/// be.
 const DIFF_TIME: Duration = Duration::from_millis(50);
 
 pub struct Buffer {
-    pub uri: Uri,
-    pub version: i32,
+    /// As the editor spelt it.
+    pub uri: String,
+    pub version: i64,
     pub text: String,
 }
 
 impl Buffer {
-    /// `None` for a buffer that is no file.
+    /// Takes a message's `textDocument` and its whole text.
+    pub fn new(document: &Value, text: &Value) -> Option<Buffer> {
+        Some(Buffer {
+            uri: document["uri"].as_str()?.to_owned(),
+            version: document["version"].as_i64()?,
+            text: text.as_str()?.to_owned(),
+        })
+    }
+
+    /// The buffer's file, if it has one. Characters that a URI should escape are taken as they are.
     pub fn path(&self) -> Option<Vec<u8>> {
-        let is_file = self.uri.scheme().is_some_and(|scheme| scheme.eq_lowercase("file"));
-        is_file.then(|| self.uri.path().as_estr().decode().into_bytes().into_owned())
+        let (scheme, rest) = self.uri.split_once(':')?;
+        let host_and_path = rest.strip_prefix("//").unwrap_or(rest);
+        let path = &host_and_path[host_and_path.find('/')?..];
+        scheme.eq_ignore_ascii_case("file").then(|| percent_decode_str(path).collect())
     }
 
     pub fn is_generated(&self) -> bool {
         mirctl_checks::has_generated_header(self.text.as_bytes())
     }
 
-    /// Whole lines only. The editor, not an edit, decides how a buffer's lines end.
+    /// The whole-line edits that turn the text into `new`. They keep the buffer's line ends.
     pub fn edits_to(&self, new: &[u8]) -> Vec<TextEdit> {
         let mut new = String::from_utf8_lossy(new);
         if self.text.split_inclusive('\n').next().is_some_and(|first| first.ends_with("\r\n")) {
@@ -42,7 +57,8 @@ impl Buffer {
             }
             _ => Position::new(line as u32, 0),
         };
-        // The old side's place is counted here: an insertion's own index may lie after its neighbour's deletion.
+        // Old lines are counted here, since an insertion's `old_index` can lie past the deletion
+        // that follows it.
         let (mut edits, mut line) = (Vec::<TextEdit>::new(), 0);
         for operation in diff.ops() {
             let range = Range::new(start_of(line), start_of(line + operation.old_range().len()));
@@ -71,7 +87,7 @@ mod tests {
     use super::*;
 
     fn buffer(text: &str) -> Buffer {
-        Buffer { uri: "file:///a%20b.ll".parse().unwrap(), version: 1, text: text.to_owned() }
+        Buffer { uri: "file:///a.ll".into(), version: 1, text: text.to_owned() }
     }
 
     fn applied(text: &str, edits: &[TextEdit]) -> String {
@@ -98,7 +114,19 @@ mod tests {
             edits,
             [TextEdit::new(Range::new(Position::new(1, 0), Position::new(2, 0)), "x\r\n".into())]
         );
-        assert_eq!(buffer("").path().unwrap(), b"/a b.ll");
+    }
+
+    #[test]
+    fn a_uri_gives_its_path_however_little_of_it_is_escaped() {
+        for (uri, path) in [
+            ("file:///a%20b/%5B1%5D%FF.ll", Some(&b"/a b/[1]\xff.ll"[..])),
+            ("file:///a b/[1]{é}|100%.ll", Some("/a b/[1]{é}|100%.ll".as_bytes())),
+            ("FILE://localhost/a.ll", Some(b"/a.ll")),
+            ("file:/a.ll", Some(b"/a.ll")),
+            ("untitled:/a.ll", None),
+        ] {
+            assert_eq!(Buffer { uri: uri.into(), ..buffer("") }.path().as_deref(), path, "{uri}");
+        }
     }
 
     proptest! {

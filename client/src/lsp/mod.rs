@@ -1,10 +1,15 @@
 //! `mirctl lsp`: keeps an editor's buffers, and asks the daemon about them.
+//!
+//! Messages that hold a URI are read and written as plain JSON. Editors leave characters such as
+//! `[` unescaped, which `lsp_types::Uri` rejects, and they expect their own spelling back.
 
 mod buffer;
 mod features;
+mod save;
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
+use std::io::{Write, stderr};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -15,30 +20,51 @@ use lsp_types::notification::{self, Notification as _};
 use lsp_types::request::{self, Request as _};
 use mirctl_proto::Settings;
 use serde_json::{Value, from_value, json};
+use tokio::sync::oneshot;
 use tokio::task::{LocalSet, spawn_local};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::Outcome;
 
-/// How long typing must pause before the buffer is compiled ahead.
-const PAUSE: Duration = Duration::from_millis(200);
+/// How long typing must pause before the buffer is compiled.
+const TYPING_PAUSE: Duration = Duration::from_millis(200);
 
 struct Server {
     connection: Connection,
     settings: Settings,
-    client: lsp::ClientCapabilities,
+    client: ClientCapabilities,
+    /// The open documents, by URI.
     documents: RefCell<HashMap<String, Document>>,
-    /// Requests that have yet to be answered.
-    pending: RefCell<HashMap<RequestId, AbortOnDropHandle<()>>>,
+    /// The editor's requests that have yet to be answered.
+    incoming: RefCell<HashMap<RequestId, IncomingRequest>>,
+    /// Where the editor's answer to each of our requests goes.
+    outgoing: RefCell<HashMap<RequestId, oneshot::Sender<Response>>>,
     last_request: Cell<i32>,
+    is_shut_down: Cell<bool>,
+}
+
+/// What the editor has declared that it supports.
+struct ClientCapabilities {
+    apply_edit: bool,
+    document_changes: bool,
 }
 
 struct Document {
     buffer: Rc<Buffer>,
     /// Work on this version. Dropping it kills its tool runs.
     tasks: Vec<AbortOnDropHandle<()>>,
+    /// A request to format this version that got no edits, since it is unfinished or was cancelled.
+    unanswered_formatting: Option<RequestId>,
 }
 
+struct IncomingRequest {
+    /// The document whose change or closing cancels the request.
+    uri: Option<String>,
+    _task: AbortOnDropHandle<()>,
+}
+
+/// Serves until `exit` or the end of input. As the protocol asks, that is a failure without
+/// `shutdown`.
 pub async fn serve(settings: Settings) -> anyhow::Result<Outcome> {
     let (connection, threads) = Connection::stdio();
     let capabilities = json!({
@@ -46,8 +72,19 @@ pub async fn serve(settings: Settings) -> anyhow::Result<Outcome> {
         "documentFormattingProvider": true,
         "codeActionProvider": true,
     });
-    let client =
-        from_value(connection.initialize(capabilities)?["capabilities"].take()).unwrap_or_default();
+    let parameters = match connection.initialize(capabilities) {
+        Ok(parameters) => parameters,
+        Err(error) => {
+            let reason = error.to_string();
+            _ = writeln!(stderr(), "mirctl: {}", crate::report::printable(&reason));
+            return Ok(Outcome::findings_if(true));
+        }
+    };
+    let workspace = &parameters["capabilities"]["workspace"];
+    let client = ClientCapabilities {
+        apply_edit: workspace["applyEdit"] == true,
+        document_changes: workspace["workspaceEdit"]["documentChanges"] == true,
+    };
     let (forward, mut messages) = tokio::sync::mpsc::unbounded_channel();
     let incoming = connection.receiver.clone();
     std::thread::spawn(move || {
@@ -59,22 +96,29 @@ pub async fn serve(settings: Settings) -> anyhow::Result<Outcome> {
         settings,
         client,
         documents: RefCell::default(),
-        pending: RefCell::default(),
+        incoming: RefCell::default(),
+        outgoing: RefCell::default(),
         last_request: Cell::new(0),
+        is_shut_down: Cell::new(false),
     });
     let work = async move {
         // The connection's reader ends after `exit`.
         while let Some(message) = messages.recv().await {
             match message {
-                Message::Request(request) => server.accept(request),
-                Message::Notification(notification) => _ = server.note(notification),
-                Message::Response(_) => {}
+                Message::Request(request) => server.on_request(request),
+                Message::Notification(_) if server.is_shut_down.get() => {}
+                Message::Notification(notification) => _ = server.on_notification(notification),
+                Message::Response(response) => {
+                    let waiting = server.outgoing.borrow_mut().remove(&response.id);
+                    _ = waiting.map(|waiting| waiting.send(response));
+                }
             }
         }
+        server.is_shut_down.replace(true)
     };
-    LocalSet::new().run_until(work).await;
+    let was_shut_down = LocalSet::new().run_until(work).await;
     threads.join()?;
-    Ok(Outcome::AllWell)
+    Ok(Outcome::findings_if(!was_shut_down))
 }
 
 impl Server {
@@ -82,155 +126,180 @@ impl Server {
         _ = self.connection.sender.send(message.into());
     }
 
-    fn note(
+    /// `None` if the notification is malformed, or is about a document that is not open.
+    fn on_notification(
         self: &Rc<Self>,
         Notification { method, params }: Notification,
-    ) -> serde_json::Result<()> {
+    ) -> Option<()> {
+        let document = &params["textDocument"];
         match method.as_str() {
             notification::DidOpenTextDocument::METHOD => {
-                let opened = from_value::<lsp::DidOpenTextDocumentParams>(params)?.text_document;
-                self.set(
-                    Buffer { uri: opened.uri, version: opened.version, text: opened.text },
-                    Duration::ZERO,
-                );
+                self.set_buffer(Buffer::new(document, &document["text"])?, Duration::ZERO);
             }
             notification::DidChangeTextDocument::METHOD => {
-                let lsp::DidChangeTextDocumentParams {
-                    text_document: changed,
-                    mut content_changes,
-                } = from_value(params)?;
-                if let Some(whole) = content_changes.pop() {
-                    self.set(
-                        Buffer { uri: changed.uri, version: changed.version, text: whole.text },
-                        PAUSE,
-                    );
-                }
+                let whole = params["contentChanges"].as_array()?.last()?;
+                self.set_buffer(Buffer::new(document, &whole["text"])?, TYPING_PAUSE);
             }
-            // The compiler may have been rebuilt since the last look.
             notification::DidSaveTextDocument::METHOD => {
-                if let Some(buffer) = self.buffer(&params) {
-                    self.attach(
-                        &buffer,
-                        spawn_local(self.clone().diagnose(buffer.clone(), Duration::ZERO)),
-                    );
-                }
+                let buffer = self.buffer(&params)?;
+                // The compiler may have been rebuilt since the buffer last changed.
+                self.attach(&buffer, self.clone().diagnose(buffer.clone(), Duration::ZERO));
+                // An editor that formats before it saves has stopped waiting for the edits.
+                let formatting = self.set_unanswered_formatting(&buffer, None)?;
+                self.cancel(formatting, ErrorCode::RequestCanceled, "the buffer has been saved");
+                self.start_save(buffer);
             }
             notification::DidCloseTextDocument::METHOD => {
-                if let Some(buffer) = self.buffer(&params) {
-                    self.documents.borrow_mut().remove(buffer.uri.as_str());
-                    self.publish(&buffer, Vec::new());
-                }
+                let buffer = self.buffer(&params)?;
+                self.remove_document(&buffer.uri);
+                self.publish(&buffer, Vec::new());
             }
             notification::Cancel::METHOD => {
-                let id: RequestId = from_value(params["id"].clone())?;
-                if self.pending.borrow_mut().remove(&id).is_some() {
-                    self.send(Response::new_err(
-                        id,
-                        ErrorCode::RequestCanceled as i32,
-                        "cancelled".to_owned(),
-                    ));
-                }
+                let id = from_value(params["id"].clone()).ok()?;
+                self.cancel(id, ErrorCode::RequestCanceled, "cancelled");
             }
             _ => {}
         }
-        Ok(())
+        Some(())
     }
 
-    fn accept(self: &Rc<Self>, request: Request) {
+    fn on_request(self: &Rc<Self>, request: Request) {
         let (server, id) = (self.clone(), request.id.clone());
+        if self.is_shut_down.get() {
+            let message = "the server has been shut down".to_owned();
+            return self.send(Response::new_err(id, ErrorCode::InvalidRequest as i32, message));
+        }
         // Taken now, since a change may arrive before the task first runs.
         let buffer = self.buffer(&request.params);
-        let task = spawn_local(async move {
-            let response = match server.answer(&request, buffer).await {
-                Ok(result) => Response::new_ok(request.id.clone(), result),
-                Err((code, message)) => Response::new_err(request.id.clone(), code as i32, message),
-            };
-            server.send(response);
-            server.pending.borrow_mut().remove(&request.id);
-        });
-        self.pending.borrow_mut().insert(id, AbortOnDropHandle::new(task));
-    }
-
-    async fn answer(
-        self: &Rc<Self>,
-        request: &Request,
-        buffer: Option<Rc<Buffer>>,
-    ) -> Result<Value, (ErrorCode, String)> {
-        let (result, buffer) = match (request.method.as_str(), buffer) {
-            (request::WillSaveWaitUntil::METHOD, Some(buffer)) => {
-                return Ok(json!(self.before_save(buffer).await));
+        let mut uri = buffer.as_ref().map(|buffer| buffer.uri.clone());
+        match (request.method.as_str(), &buffer) {
+            (request::Shutdown::METHOD, _) => {
+                self.is_shut_down.set(true);
+                let open: Vec<String> = self.documents.borrow().keys().cloned().collect();
+                open.iter().for_each(|uri| self.remove_document(uri));
+                return self.send(Response::new_ok(id, Value::Null));
             }
             (request::Formatting::METHOD, Some(buffer)) => {
-                (json!(self.edits(&buffer).await), buffer)
+                self.set_unanswered_formatting(buffer, Some(id.clone()));
+            }
+            // It ends by itself, and an error would make some editors abandon the save.
+            (request::WillSaveWaitUntil::METHOD, _) => uri = None,
+            _ => {}
+        }
+        let task = spawn_local(async move {
+            server.send(server.answer(&request, buffer).await);
+            server.incoming.borrow_mut().remove(&request.id);
+        });
+        let request = IncomingRequest { uri, _task: AbortOnDropHandle::new(task) };
+        self.incoming.borrow_mut().insert(id, request);
+    }
+
+    async fn answer(self: &Rc<Self>, request: &Request, buffer: Option<Rc<Buffer>>) -> Response {
+        let result = match (request.method.as_str(), buffer) {
+            (request::WillSaveWaitUntil::METHOD, Some(buffer)) => {
+                json!(self.before_save(buffer).await)
+            }
+            (request::Formatting::METHOD, Some(buffer)) => {
+                let edits = self.edits(&buffer).await;
+                self.set_unanswered_formatting(&buffer, None);
+                json!(edits)
             }
             (request::CodeActionRequest::METHOD, Some(buffer)) => {
                 let line = request.params["range"]["start"]["line"].as_u64().unwrap_or_default();
-                (json!(self.actions(&buffer, line as usize + 1).await), buffer)
+                json!(self.actions(&buffer, line as usize + 1).await)
             }
             (
-                request::Shutdown::METHOD
-                | request::WillSaveWaitUntil::METHOD
+                request::WillSaveWaitUntil::METHOD
                 | request::Formatting::METHOD
                 | request::CodeActionRequest::METHOD,
-                _,
-            ) => return Ok(Value::Null),
+                None,
+            ) => Value::Null,
             (method, _) => {
-                return Err((ErrorCode::MethodNotFound, format!("mirctl does not offer {method}")));
+                let (code, message) =
+                    (ErrorCode::MethodNotFound, format!("mirctl does not offer {method}"));
+                return Response::new_err(request.id.clone(), code as i32, message);
             }
         };
-        self.is_current(&buffer)
-            .then_some(result)
-            .ok_or((ErrorCode::ContentModified, "the buffer has changed".to_owned()))
+        Response::new_ok(request.id.clone(), result)
+    }
+
+    /// Answers a request with an error and kills its tool runs, unless it has been answered.
+    fn cancel(&self, id: RequestId, code: ErrorCode, reason: &str) {
+        if self.incoming.borrow_mut().remove(&id).is_some() {
+            self.send(Response::new_err(id, code as i32, reason.to_owned()));
+        }
     }
 
     fn buffer(&self, params: &Value) -> Option<Rc<Buffer>> {
         Some(self.documents.borrow().get(params["textDocument"]["uri"].as_str()?)?.buffer.clone())
     }
 
-    fn is_current(&self, buffer: &Rc<Buffer>) -> bool {
-        self.documents
-            .borrow()
-            .get(buffer.uri.as_str())
-            .is_some_and(|document| Rc::ptr_eq(&document.buffer, buffer))
+    /// Calls `change` on the buffer's document, if the buffer is still its current version.
+    fn if_current<T>(
+        &self,
+        buffer: &Rc<Buffer>,
+        change: impl FnOnce(&mut Document) -> T,
+    ) -> Option<T> {
+        let mut documents = self.documents.borrow_mut();
+        let document = documents.get_mut(&buffer.uri)?;
+        Rc::ptr_eq(&document.buffer, buffer).then(|| change(document))
     }
 
-    fn set(self: &Rc<Self>, buffer: Buffer, pause: Duration) {
+    /// Returns the request that was recorded before.
+    fn set_unanswered_formatting(
+        &self,
+        buffer: &Rc<Buffer>,
+        id: Option<RequestId>,
+    ) -> Option<RequestId> {
+        self.if_current(buffer, |document| {
+            std::mem::replace(&mut document.unanswered_formatting, id)
+        })?
+    }
+
+    /// Makes `buffer` the current version of its document, and diagnoses it after `pause`.
+    fn set_buffer(self: &Rc<Self>, buffer: Buffer, pause: Duration) {
         let buffer = Rc::new(buffer);
-        let tasks =
-            vec![AbortOnDropHandle::new(spawn_local(self.clone().diagnose(buffer.clone(), pause)))];
-        self.documents
-            .borrow_mut()
-            .insert(buffer.uri.as_str().to_owned(), Document { buffer, tasks });
+        self.remove_document(&buffer.uri);
+        let document =
+            Document { buffer: buffer.clone(), tasks: Vec::new(), unanswered_formatting: None };
+        self.documents.borrow_mut().insert(buffer.uri.clone(), document);
+        self.attach(&buffer, self.clone().diagnose(buffer.clone(), pause));
     }
 
-    /// Lets a task live only as long as this version of the buffer.
-    fn attach(&self, buffer: &Rc<Buffer>, task: tokio::task::JoinHandle<()>) {
-        let task = AbortOnDropHandle::new(task);
-        if self.is_current(buffer)
-            && let Some(document) = self.documents.borrow_mut().get_mut(buffer.uri.as_str())
-        {
-            document.tasks.retain(|task| !task.is_finished());
-            document.tasks.push(task);
+    /// Forgets a document, and ends all work on it.
+    fn remove_document(&self, uri: &str) {
+        self.documents.borrow_mut().remove(uri);
+        let outdated: Vec<RequestId> = (self.incoming.borrow().iter())
+            .filter(|(_, request)| request.uri.as_deref() == Some(uri))
+            .map(|(id, _)| id.clone())
+            .collect();
+        for id in outdated {
+            self.cancel(id, ErrorCode::ContentModified, "the buffer has changed");
         }
     }
 
+    /// Runs `work` for only as long as this version of the buffer is current.
+    fn attach(&self, buffer: &Rc<Buffer>, work: impl Future<Output = ()> + 'static) {
+        let task = AbortOnDropHandle::new(spawn_local(work));
+        self.if_current(buffer, |document| {
+            document.tasks.retain(|task| !task.is_finished());
+            document.tasks.push(task);
+        });
+    }
+
     fn publish(&self, buffer: &Buffer, diagnostics: Vec<lsp::Diagnostic>) {
-        let params = lsp::PublishDiagnosticsParams::new(
-            buffer.uri.clone(),
-            diagnostics,
-            Some(buffer.version),
-        );
+        let params =
+            json!({ "uri": buffer.uri, "version": buffer.version, "diagnostics": diagnostics });
         self.send(Notification::new(notification::PublishDiagnostics::METHOD.to_owned(), params));
     }
 
-    fn apply(&self, edit: lsp::WorkspaceEdit) {
+    /// Sends the editor a request, and waits for its result.
+    async fn ask_editor(&self, method: &str, params: Value) -> Option<Value> {
         self.last_request.update(|last| last + 1);
-        let params =
-            lsp::ApplyWorkspaceEditParams { label: Some("Regenerate checks".to_owned()), edit };
-        self.send(Request::new(
-            self.last_request.get().into(),
-            request::ApplyWorkspaceEdit::METHOD.to_owned(),
-            params,
-        ));
+        let (id, (sender, response)) =
+            (RequestId::from(self.last_request.get()), oneshot::channel());
+        self.outgoing.borrow_mut().insert(id.clone(), sender);
+        self.send(Request::new(id, method.to_owned(), params));
+        Some(json!(response.await.ok()?)["result"].take())
     }
 }
