@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
 mod cache;
+mod changed;
 mod confinement;
 mod daemon;
 mod editors;

@@ -11,8 +11,10 @@ const COPY_ENDINGS: [&str; 9] =
     ["~", "#", ".bak", ".expected", ".orig", ".rej", ".swp", ".swx", ".tmp"];
 /// What lit takes for a test in LLVM's tree.
 const TEST_EXTENSIONS: [&str; 7] = ["c", "ll", "mir", "s", "test", "txt", "yaml"];
-/// lit leaves these folders out: they hold what tests read.
-const INPUTS_FOLDER: &str = "Inputs";
+/// The names that lit itself or LLVM's `lit.cfg.py` excludes. Tests read `Inputs` and write
+/// `Output`.
+const EXCLUDED_NAMES: [&str; 5] =
+    ["CMakeLists.txt", "Inputs", "LICENSE.txt", "Output", "README.txt"];
 
 /// A hidden, swap or backup file, which is neither a test nor a test's input.
 pub fn is_clutter(name: &OsStr) -> bool {
@@ -21,7 +23,7 @@ pub fn is_clutter(name: &OsStr) -> bool {
 }
 
 fn is_left_out(name: &OsStr) -> bool {
-    is_clutter(name) || name == INPUTS_FOLDER
+    is_clutter(name) || EXCLUDED_NAMES.iter().any(|excluded| name == *excluded)
 }
 
 /// Whether a walk of `root` would come to `path`.
