@@ -8,7 +8,7 @@ use anyhow::Context;
 use bstr::ByteSlice;
 use mirctl_proto::{decode_path, encode_path};
 
-/// One spelling for each file, without following a link that the user named.
+/// Makes a path absolute and resolves its `..`. Other symbolic links stay as the user named them.
 pub fn absolute(path: &Path) -> anyhow::Result<PathBuf> {
     let whole = std::path::absolute(path)
         .with_context(|| format!("`{}` is not a usable path", path.display()))?;

@@ -83,7 +83,7 @@ const fn newest_format(steps: &[Step]) -> u32 {
     steps.len() as u32 + 1
 }
 
-/// The checksum keeps a flipped bit from passing for a newer release.
+/// The marker's text. With its checksum, a flipped bit is not mistaken for a newer format.
 fn marker_text(format: u32) -> String {
     let text = format!("mirctl-store {format}");
     format!("{text} {:08x}\n", crc32fast::hash(text.as_bytes()))

@@ -10,7 +10,7 @@ use crate::paths::{self, Namer};
 use crate::report::Reporter;
 use crate::{Outcome, connection};
 
-/// Whatever goes wrong, the editor gets a whole text back.
+/// Writes the regenerated text to standard output, or the old text if anything goes wrong.
 pub async fn filter(path: &Path, args: &CheckArgs) -> anyhow::Result<Outcome> {
     let mut text = Vec::new();
     stdin().read_to_end(&mut text)?;

@@ -41,7 +41,7 @@ pub fn write_patch(out: &mut dyn Write, reports: &[Report], is_coloured: bool) -
     Ok(())
 }
 
-/// Spells a name as git does.
+/// A file name for a patch's header, quoted as git does.
 fn label(side: &str, name: &Path) -> String {
     let bytes = name.strip_prefix("/").unwrap_or(name).as_os_str().as_bytes();
     let is_plain = |byte: u8| (b' '..=b'~').contains(&byte) && !b"\"\\".contains(&byte);

@@ -11,16 +11,17 @@ use parking_lot::{Mutex, RwLock};
 
 use crate::files;
 use crate::generation::Generation;
-use crate::index::Place;
-use crate::record::Key;
+use crate::index::LogRange;
+use crate::record::TableKey;
 
-/// The cap is spent in this many parts, and eviction frees one at a time.
+/// How many generations share the cap. Eviction deletes one at a time.
 const GENERATIONS: usize = 8;
 /// Bounds sled's page tables, which stay in memory.
 const MAX_ENTRIES_PER_GENERATION: u64 = 250_000;
-/// A rough size of an index entry, which paces the measuring of real sizes.
+/// An estimate of an index entry's size. It decides how soon the real size is measured again.
 const INDEX_BYTES_PER_ENTRY: u64 = 200;
-/// Holds generations whose format is unknown. It gets deleted, so its name must be nobody else's.
+/// The folder for generations of an unknown format. It gets deleted, so the name is a distinctive
+/// one.
 const DAMAGED: &str = "damaged-generations";
 
 /// The generations, newest first.
@@ -33,16 +34,16 @@ pub struct Disk {
     generations: RwLock<Generations>,
     /// Bytes that may be written before sizes are measured again. Writers hold its lock.
     allowance: Mutex<u64>,
-    /// Last, so that it is released after the generations have closed.
+    /// Declared last, so that the lock is released after the generations have closed.
     lock: FolderLock,
 }
 
 /// A record that an index points to.
-struct Found {
+struct IndexedRecord {
     generation: Arc<Generation>,
-    place: Place,
+    range: LogRange,
     /// Whether it is in the half of the cap that eviction reaches first.
-    aging: bool,
+    is_near_eviction: bool,
 }
 
 impl Disk {
@@ -62,17 +63,18 @@ impl Disk {
     }
 
     /// The verified record of `key`.
-    pub fn get(&self, key: &Key) -> Option<Vec<u8>> {
+    pub fn get(&self, key: &TableKey) -> Option<Vec<u8>> {
         self.read(key, &self.find(key)?)
     }
 
     /// Whether `key` has a record. This counts as a use of it.
-    pub fn contains(&self, key: &Key) -> bool {
-        self.find(key).is_some_and(|found| !found.aging || self.read(key, &found).is_some())
+    pub fn contains(&self, key: &TableKey) -> bool {
+        self.find(key)
+            .is_some_and(|found| !found.is_near_eviction || self.read(key, &found).is_some())
     }
 
-    /// Appends `record` to the newest generation, evicting first if need be.
-    pub fn put(&self, key: &Key, record: &[u8]) -> io::Result<()> {
+    /// Appends `record` to the newest generation, evicting first if necessary.
+    pub fn put(&self, key: &TableKey, record: &[u8]) -> io::Result<()> {
         self.append(&mut self.allowance.lock(), key, record)
     }
 
@@ -114,23 +116,24 @@ impl Disk {
         self.generations.read().clone()
     }
 
-    fn find(&self, key: &Key) -> Option<Found> {
+    fn find(&self, key: &TableKey) -> Option<IndexedRecord> {
         let mut newer_bytes = 0;
         for (age, generation) in self.generations().iter().enumerate() {
             // An index that cannot be read may hide a newer value, so the search ends there.
-            if let Some(place) = generation.find(key).ok()? {
-                let aging = age >= GENERATIONS / 2 || newer_bytes >= self.cap_bytes / 2;
-                let found = Found { generation: generation.clone(), place, aging };
-                return (place != Place::LOST).then_some(found);
+            if let Some(range) = generation.find(key).ok()? {
+                let is_near_eviction = age >= GENERATIONS / 2 || newer_bytes >= self.cap_bytes / 2;
+                let found =
+                    IndexedRecord { generation: generation.clone(), range, is_near_eviction };
+                return (range != LogRange::TOMBSTONE).then_some(found);
             }
             newer_bytes += generation.bytes();
         }
         None
     }
 
-    fn read(&self, key: &Key, found: &Found) -> Option<Vec<u8>> {
-        let record = found.generation.read(key, found.place)?;
-        if found.aging
+    fn read(&self, key: &TableKey, found: &IndexedRecord) -> Option<Vec<u8>> {
+        let record = found.generation.read(key, found.range)?;
+        if found.is_near_eviction
             && let Err(error) = self.renew(key, &record, found)
         {
             tracing::debug!(%error, "could not renew a value");
@@ -139,7 +142,7 @@ impl Disk {
     }
 
     /// Copies a record to the newest generation, unless a writer has replaced it meanwhile.
-    fn renew(&self, key: &Key, record: &[u8], found: &Found) -> io::Result<()> {
+    fn renew(&self, key: &TableKey, record: &[u8], found: &IndexedRecord) -> io::Result<()> {
         let mut allowance = self.allowance.lock();
         match self.find(key) {
             Some(now) if now.generation.number == found.generation.number => {
@@ -149,7 +152,7 @@ impl Disk {
         }
     }
 
-    fn append(&self, allowance: &mut u64, key: &Key, record: &[u8]) -> io::Result<()> {
+    fn append(&self, allowance: &mut u64, key: &TableKey, record: &[u8]) -> io::Result<()> {
         let cost = record.len() as u64 + INDEX_BYTES_PER_ENTRY;
         if cost > self.cap_bytes / 2 {
             let message = "the value would take over half of the store's size cap";

@@ -10,8 +10,8 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use parking_lot::Mutex;
 
 use crate::files;
-use crate::index::{Index, Place};
-use crate::record::{self, HEADER_BYTES, Header, Key};
+use crate::index::{Index, LogRange};
+use crate::record::{self, HEADER_BYTES, Header, TableKey};
 
 const PREFIX: &str = "generation-";
 const LOG: &str = "log";
@@ -24,7 +24,7 @@ pub struct Generation {
     folder: PathBuf,
     log: File,
     log_bytes: AtomicU64,
-    /// What the folder took beside the log when it was last measured.
+    /// The folder's size without the log, as last measured.
     index_bytes: AtomicU64,
     /// Opened on first use. Its lock is held for every change to the log or the index.
     index: Mutex<Option<Arc<Index>>>,
@@ -60,7 +60,7 @@ impl Generation {
     }
 
     /// Where `key` was last written in this generation.
-    pub fn find(&self, key: &Key) -> io::Result<Option<Place>> {
+    pub fn find(&self, key: &TableKey) -> io::Result<Option<LogRange>> {
         let index = self.index()?;
         index.get(key.as_bytes()).or_else(|error| {
             self.discard(&mut self.index.lock(), &index, &error);
@@ -68,28 +68,28 @@ impl Generation {
         })
     }
 
-    /// The record of `key` at `place`. A damaged one is forgotten.
-    pub fn read(&self, key: &Key, place: Place) -> Option<Vec<u8>> {
-        let mut record = vec![0; place.bytes as usize];
-        if self.log.read_exact_at(&mut record, place.offset).is_ok() && record::verify(key, &record)
+    /// The record of `key` at `range`. A damaged one is forgotten.
+    pub fn read(&self, key: &TableKey, range: LogRange) -> Option<Vec<u8>> {
+        let mut record = vec![0; range.bytes as usize];
+        if self.log.read_exact_at(&mut record, range.offset).is_ok() && record::verify(key, &record)
         {
             return Some(record);
         }
         tracing::warn!(folder = %self.folder.display(), "dropped a damaged value from the store");
         let _ = self.change(|index| match index.get(key.as_bytes())? {
-            Some(current) if current == place => index.insert(key.as_bytes(), Place::LOST),
+            Some(current) if current == range => index.insert(key.as_bytes(), LogRange::TOMBSTONE),
             _ => Ok(()),
         });
         None
     }
 
     /// Adds `record` under `key`.
-    pub fn append(&self, key: &Key, record: &[u8]) -> io::Result<()> {
+    pub fn append(&self, key: &TableKey, record: &[u8]) -> io::Result<()> {
         self.change(|index| {
             let offset = self.log_bytes.load(SeqCst);
             self.log.write_all_at(record, offset)?;
             self.log_bytes.store(offset + record.len() as u64, SeqCst);
-            index.insert(key.as_bytes(), Place { offset, bytes: record.len() as u64 })
+            index.insert(key.as_bytes(), LogRange { offset, bytes: record.len() as u64 })
         })
     }
 
@@ -184,7 +184,7 @@ impl Generation {
             key.resize(header.key_bytes as usize, 0);
             reader.read_exact(&mut key)?;
             reader.seek_relative(bytes as i64 - (HEADER_BYTES + key.len()) as i64)?;
-            index.insert(&key, Place { offset, bytes })?;
+            index.insert(&key, LogRange { offset, bytes })?;
             offset += bytes;
         }
         if offset < end {

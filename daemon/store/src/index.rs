@@ -1,28 +1,30 @@
-//! A generation's sled tree, from keys to places in its log.
+//! A generation's sled tree, from keys to byte ranges of its log.
 
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-/// Holds how much of the log is indexed, and the number of keys in that part.
+/// The key under which sled holds how much of the log is indexed, and the number of keys in that
+/// part.
 const CHECKPOINT: &[u8] = b"checkpoint";
-/// sled counts pages at their size on disk; in memory they take several times as much.
+/// The size of sled's page cache. It counts pages at their size on disk; in memory they take
+/// several times as much.
 const CACHE_BYTES: u64 = 1 << 20;
 const SEGMENT_BYTES: usize = 128 << 10;
 
 /// Where a record lies in the log.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Place {
+pub struct LogRange {
     /// The offset of its header.
     pub offset: u64,
     /// Its whole length.
     pub bytes: u64,
 }
 
-impl Place {
-    /// Stands for a record found damaged, so that an older value does not show through.
-    pub const LOST: Self = Self { offset: 0, bytes: 0 };
+impl LogRange {
+    /// Marks a damaged record, so that a look-up does not fall back to an older value.
+    pub const TOMBSTONE: Self = Self { offset: 0, bytes: 0 };
 }
 
 /// An open index.
@@ -40,22 +42,23 @@ impl Index {
             .cache_capacity(CACHE_BYTES)
             .segment_size(SEGMENT_BYTES)
             .flush_every_ms(None);
-        let tree = contain(|| config.open())?;
-        let (indexed_bytes, entries) = unpack(contain(|| tree.get(CHECKPOINT))?).unwrap_or((0, 0));
+        let tree = catch_panic(|| config.open())?;
+        let (indexed_bytes, entries) =
+            unpack(catch_panic(|| tree.get(CHECKPOINT))?).unwrap_or((0, 0));
         Ok(Self { tree, entries: entries.into(), indexed_bytes: indexed_bytes.into() })
     }
 
-    /// The place last given for `key`.
-    pub fn get(&self, key: &[u8]) -> io::Result<Option<Place>> {
-        let found = unpack(contain(|| self.tree.get(shorten(key)))?);
-        Ok(found.map(|(offset, bytes)| Place { offset, bytes }))
+    /// The range last given for `key`.
+    pub fn get(&self, key: &[u8]) -> io::Result<Option<LogRange>> {
+        let found = unpack(catch_panic(|| self.tree.get(shorten(key)))?);
+        Ok(found.map(|(offset, bytes)| LogRange { offset, bytes }))
     }
 
-    /// Points `key` at `place`.
-    pub fn insert(&self, key: &[u8], place: Place) -> io::Result<()> {
-        let pair = (place.offset, place.bytes);
-        let previous = unpack(contain(|| self.tree.insert(shorten(key), pack(pair)))?);
-        // The same place comes again when the log is replayed past the checkpoint.
+    /// Points `key` at `range`.
+    pub fn insert(&self, key: &[u8], range: LogRange) -> io::Result<()> {
+        let pair = (range.offset, range.bytes);
+        let previous = unpack(catch_panic(|| self.tree.insert(shorten(key), pack(pair)))?);
+        // The same range comes again when the log is replayed past the checkpoint.
         if previous.is_none_or(|previous| previous == pair) {
             self.entries.fetch_add(1, Relaxed);
         }
@@ -75,20 +78,20 @@ impl Index {
     /// Notes that `log_bytes` of the log are indexed, and writes the tree out.
     pub fn checkpoint(&self, log_bytes: u64) -> io::Result<()> {
         if self.indexed_bytes.swap(log_bytes, Relaxed) != log_bytes {
-            contain(|| self.tree.insert(CHECKPOINT, pack((log_bytes, self.entries()))))?;
+            catch_panic(|| self.tree.insert(CHECKPOINT, pack((log_bytes, self.entries()))))?;
         }
-        contain(|| self.tree.flush()).map(drop)
+        catch_panic(|| self.tree.flush()).map(drop)
     }
 }
 
-/// The record holds the whole key, so a collision here is only a miss.
+/// The index's key for a record. The record holds the whole key, so a collision is only a miss.
 fn shorten(key: &[u8]) -> [u8; 16] {
     let mut short = [0; 16];
     short.copy_from_slice(&blake3::hash(key).as_bytes()[..16]);
     short
 }
 
-/// Two 48-bit numbers: short values keep sled's write amplification down.
+/// Packs two numbers into 48 bits each. Short values keep sled's write amplification down.
 fn pack((first, second): (u64, u64)) -> Vec<u8> {
     [&first.to_le_bytes()[..6], &second.to_le_bytes()[..6]].concat()
 }
@@ -101,9 +104,9 @@ fn unpack(value: Option<sled::IVec>) -> Option<(u64, u64)> {
 }
 
 /// sled panics on some damaged files; this makes that an error.
-fn contain<T>(call: impl FnOnce() -> sled::Result<T>) -> io::Result<T> {
+fn catch_panic<T>(call: impl FnOnce() -> sled::Result<T>) -> io::Result<T> {
     let result = catch_unwind(AssertUnwindSafe(call));
-    // What sled retires is held by the calling thread until it has retired much more.
+    // sled frees memory lazily, for each thread. Without this, an idle thread would keep its share.
     crossbeam_epoch::pin().flush();
     Ok(result.map_err(|_| io::Error::other("sled panicked"))??)
 }

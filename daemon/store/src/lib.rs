@@ -7,8 +7,8 @@ mod disk;
 mod files;
 mod generation;
 mod index;
+mod memory;
 mod record;
-mod temporary;
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -16,8 +16,8 @@ use std::path::{Path, PathBuf};
 use parking_lot::{Mutex, RwLock};
 
 use crate::disk::Disk;
-use crate::record::Key;
-use crate::temporary::Temporary;
+use crate::memory::MemoryStore;
+use crate::record::TableKey;
 
 /// A smaller cap is raised to this.
 pub const MIN_CAP_BYTES: u64 = 4 << 20;
@@ -61,7 +61,7 @@ pub struct Store {
     folder: PathBuf,
     cap_bytes: u64,
     disk: RwLock<io::Result<Disk>>,
-    temporary: Mutex<Temporary>,
+    memory: Mutex<MemoryStore>,
     /// Why the last write to an open disk failed.
     write_failure: Mutex<Option<String>>,
 }
@@ -75,7 +75,7 @@ impl Store {
             folder: folder.into(),
             cap_bytes,
             disk: RwLock::new(Disk::open(folder, cap_bytes)),
-            temporary: Mutex::default(),
+            memory: Mutex::default(),
             write_failure: Mutex::default(),
         };
         store.note(&store.on_disk(|_| files::ensure_room(folder, 0)));
@@ -91,8 +91,8 @@ impl Store {
 
     /// The value of `key`.
     pub fn get(&self, table: Table, key: &[u8]) -> Option<Vec<u8>> {
-        let key = Key::new(table, key);
-        let held = self.temporary.lock().get(&key);
+        let key = TableKey::new(table, key);
+        let held = self.memory.lock().get(&key);
         match held {
             Some(record) => record::decode(&record),
             None => record::decode(&self.disk.read().as_ref().ok()?.get(&key)?),
@@ -101,17 +101,17 @@ impl Store {
 
     /// Whether `key` has a value, usually without reading it. This counts as a use.
     pub fn contains(&self, table: Table, key: &[u8]) -> bool {
-        let key = Key::new(table, key);
-        let held = self.temporary.lock().get(&key).is_some();
+        let key = TableKey::new(table, key);
+        let held = self.memory.lock().get(&key).is_some();
         held || self.disk.read().as_ref().is_ok_and(|disk| disk.contains(&key))
     }
 
     /// Sets the value of `key`, in memory if the disk will not take it.
     pub fn put(&self, table: Table, key: &[u8], value: &[u8]) {
-        let key = Key::new(table, key);
+        let key = TableKey::new(table, key);
         match record::encode(&key, value) {
             Ok(record) if self.write(&key, &record).is_err() => {
-                self.temporary.lock().put(key, record);
+                self.memory.lock().put(key, record);
             }
             Ok(_) => {}
             Err(error) => tracing::warn!(%error, "did not store a value"),
@@ -120,7 +120,7 @@ impl Store {
 
     /// Sets the value of `key` on disk, or fails.
     pub fn try_put(&self, table: Table, key: &[u8], value: &[u8]) -> io::Result<()> {
-        let key = Key::new(table, key);
+        let key = TableKey::new(table, key);
         self.write(&key, &record::encode(&key, value)?)
     }
 
@@ -141,7 +141,7 @@ impl Store {
         let failure = on_disk.as_ref().err().map(ToString::to_string);
         let failure = failure.or_else(|| self.write_failure.lock().clone());
         Stats {
-            entries: on_disk.unwrap_or(0) + self.temporary.lock().entries(),
+            entries: on_disk.unwrap_or(0) + self.memory.lock().entries(),
             disk_bytes: files::disk_bytes(&self.folder),
             cap_bytes: self.cap_bytes,
             format: mirctl_migrations::CURRENT,
@@ -158,12 +158,12 @@ impl Store {
 
     /// Deletes every value.
     pub fn clear(&self) -> io::Result<()> {
-        *self.temporary.lock() = Temporary::default();
+        *self.memory.lock() = MemoryStore::default();
         self.reopen_if_needed();
         self.on_disk(Disk::clear)
     }
 
-    fn write(&self, key: &Key, record: &[u8]) -> io::Result<()> {
+    fn write(&self, key: &TableKey, record: &[u8]) -> io::Result<()> {
         let mut result = self.on_disk(|disk| disk.put(key, record));
         if result.is_err() && self.disk.read().is_ok() {
             self.reopen_if_needed();
@@ -175,7 +175,7 @@ impl Store {
             }
             _ => self.note(&result),
         }
-        result.inspect(|()| self.temporary.lock().remove(key))
+        result.inspect(|()| self.memory.lock().remove(key))
     }
 
     fn on_disk<T>(&self, call: impl FnOnce(&Disk) -> io::Result<T>) -> io::Result<T> {

@@ -4,27 +4,27 @@ use std::collections::HashMap;
 use std::mem;
 use std::sync::Arc;
 
-use crate::record::Key;
+use crate::record::TableKey;
 
 const HALF_BYTES: usize = 16 << 20;
 const OVERHEAD_PER_ENTRY: usize = 200;
 
-/// Two halves: when the newer is full, the older is dropped.
+/// Records in two maps. When the newer is full, the older is dropped.
 #[derive(Default)]
-pub struct Temporary {
-    newer: HashMap<Key, Arc<[u8]>>,
-    older: HashMap<Key, Arc<[u8]>>,
+pub struct MemoryStore {
+    newer: HashMap<TableKey, Arc<[u8]>>,
+    older: HashMap<TableKey, Arc<[u8]>>,
     newer_bytes: usize,
 }
 
-impl Temporary {
+impl MemoryStore {
     /// The record of `key`.
-    pub fn get(&self, key: &Key) -> Option<Arc<[u8]>> {
+    pub fn get(&self, key: &TableKey) -> Option<Arc<[u8]>> {
         self.newer.get(key).or_else(|| self.older.get(key)).cloned()
     }
 
     /// Keeps `record`, if it fits in a half.
-    pub fn put(&mut self, key: Key, record: Vec<u8>) {
+    pub fn put(&mut self, key: TableKey, record: Vec<u8>) {
         self.remove(&key);
         let cost = record.len() + OVERHEAD_PER_ENTRY;
         if cost > HALF_BYTES {
@@ -39,7 +39,7 @@ impl Temporary {
     }
 
     /// Forgets `key`.
-    pub fn remove(&mut self, key: &Key) {
+    pub fn remove(&mut self, key: &TableKey) {
         self.newer.remove(key);
         self.older.remove(key);
     }

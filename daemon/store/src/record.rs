@@ -17,9 +17,9 @@ const ZSTD_LEVEL: i32 = 1;
 
 /// A key with its table's number in front.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Key(Vec<u8>);
+pub struct TableKey(Vec<u8>);
 
-impl Key {
+impl TableKey {
     /// The key for `key` in `table`.
     pub fn new(table: Table, key: &[u8]) -> Self {
         Self([&[table as u8], key].concat())
@@ -61,7 +61,7 @@ impl Header {
 }
 
 /// The record for `key` and `value`.
-pub fn encode(key: &Key, value: &[u8]) -> io::Result<Vec<u8>> {
+pub fn encode(key: &TableKey, value: &[u8]) -> io::Result<Vec<u8>> {
     if key.0.len() + value.len() > MAX_VALUE_BYTES {
         return Err(io::Error::new(io::ErrorKind::FileTooLarge, "the value is over 1 GiB"));
     }
@@ -80,7 +80,8 @@ pub fn encode(key: &Key, value: &[u8]) -> io::Result<Vec<u8>> {
     Ok(record)
 }
 
-/// Setting a compressor up takes longer than compressing most values.
+/// Compresses with a compressor that is reused. Setting one up takes longer than compressing most
+/// values.
 fn compress(value: &[u8]) -> io::Result<Vec<u8>> {
     static SPARE: Mutex<Option<Compressor>> = Mutex::new(None);
     let spare = SPARE.lock().take();
@@ -91,7 +92,7 @@ fn compress(value: &[u8]) -> io::Result<Vec<u8>> {
 }
 
 /// Whether `record` is undamaged and belongs to `key`.
-pub fn verify(key: &Key, record: &[u8]) -> bool {
+pub fn verify(key: &TableKey, record: &[u8]) -> bool {
     split(record).is_some_and(|(header, body)| {
         header.record_bytes() == record.len() as u64
             && body[..header.key_bytes as usize] == key.0

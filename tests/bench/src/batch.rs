@@ -5,15 +5,15 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use crate::bench::{Answer, Bench, paths, time};
+use crate::bench::{Bench, TimedRun, paths, time};
 use crate::table::{median, note, repeated, row};
-use crate::tests::{Test, is_back_end};
+use crate::tests::{LlvmTest, is_back_end};
 
 /// Runs the peer and a cold `update` in turn on the texts that `prepare` writes. Gives the peer's time.
 fn compare(
     bench: &Bench,
     case: &str,
-    tests: &[&Test],
+    tests: &[&LlvmTest],
     peer: &mut Command,
     prepare: impl Fn() -> Result<()>,
 ) -> Result<f64> {
@@ -25,7 +25,7 @@ fn compare(
         let expected = tests.iter().map(|test| bench.read(test)).collect::<Result<Vec<_>>>()?;
         prepare()?;
         bench.empty_cache()?;
-        let answer = bench.ask(&["update"], tests)?;
+        let answer = bench.time_mirctl(&["update"], tests)?;
         pairs.push((peer_seconds, answer.seconds));
         shares.push(100.0 * bench.daemon_seconds()? / answer.tool_seconds);
         floors.push(answer.tool_seconds / f64::from(bench.arguments.jobs));
@@ -40,11 +40,12 @@ fn compare(
     Ok(median(pairs.iter().map(|pair| pair.0)))
 }
 
-/// Gives how many tests mirctl declined. lit leaves alone a stale test that still passes.
+/// Compares both sides' results, and returns how many tests mirctl declined.
+/// lit leaves alone a stale test that still passes.
 fn check_agreement(
     bench: &Bench,
-    tests: &[&Test],
-    answer: &Answer,
+    tests: &[&LlvmTest],
+    answer: &TimedRun,
     expected: &[Vec<u8>],
     is_lit: bool,
 ) -> Result<usize> {
@@ -71,8 +72,8 @@ fn check_agreement(
     Ok(declined)
 }
 
-/// Gives the scripts' time.
-pub fn cold_and_warm(bench: &Bench, name: &str, tests: &[&Test]) -> Result<f64> {
+/// Times `update` from an empty and a full cache. Returns the scripts' time.
+pub fn cold_and_warm(bench: &Bench, name: &str, tests: &[&LlvmTest]) -> Result<f64> {
     let mut scripts = bench.script("update_any_test_checks.py");
     let case = format!("{name}, {} tests", tests.len());
     let peer =
@@ -83,33 +84,33 @@ pub fn cold_and_warm(bench: &Bench, name: &str, tests: &[&Test]) -> Result<f64> 
     Ok(peer)
 }
 
-fn warm(bench: &Bench, command: &str, tests: &[&Test]) -> Result<f64> {
+fn warm(bench: &Bench, command: &str, tests: &[&LlvmTest]) -> Result<f64> {
     repeated(21, || time(bench.mirctl(&[command]).args(paths(tests))))
 }
 
-pub fn mixed(bench: &Bench, tests: &[&Test]) -> Result<()> {
+pub fn mixed(bench: &Bench, tests: &[&LlvmTest]) -> Result<()> {
     let peer = cold_and_warm(bench, "AMDGPU and X86", tests)?;
     let restarted = repeated(5, || {
         tests.iter().try_for_each(|test| bench.write(test, &bench.read(test)?))?;
         bench.stop_daemon()?;
-        Ok(bench.ask(&["update"], tests)?.seconds)
+        Ok(bench.time_mirctl(&["update"], tests)?.seconds)
     })?;
     row("  every file touched, daemon restarted", &[(peer, restarted)]);
     tests.iter().try_for_each(|test| bench.write(test, &made_stale(&bench.read(test)?)))?;
-    let answer = bench.ask(&["update"], tests)?;
+    let answer = bench.time_mirctl(&["update"], tests)?;
     row("  only checks edited, in every file", &[(peer, answer.seconds)]);
     note(&format!("{} compiled", answer.compiled()));
     crate::remote::measure(bench, tests, peer)?;
     bench.restore(tests)
 }
 
-/// Spoils the first `-NEXT` check.
+/// The test with its first `-NEXT` check made wrong.
 fn made_stale(text: &[u8]) -> Vec<u8> {
     let at = text.windows(7).position(|part| part == b"-NEXT: ");
     at.map_or(text.to_vec(), |at| [&text[..at + 7], b"stale ", &text[at + 7..]].concat())
 }
 
-pub fn partly_stale(bench: &Bench, tests: &[&Test]) -> Result<()> {
+pub fn partly_stale(bench: &Bench, tests: &[&LlvmTest]) -> Result<()> {
     let prepare = || {
         bench.restore(tests)?;
         tests
@@ -138,12 +139,12 @@ pub fn largest(bench: &Bench) -> Result<()> {
 }
 
 pub fn hand_written(bench: &Bench) -> Result<()> {
-    let tests = bench.draw(300, |test| is_back_end(test) && test.script.is_none());
+    let tests = bench.sample(300, |test| is_back_end(test) && test.script.is_none());
     let mut pairs = Vec::new();
     for _ in 0..bench.arguments.pairs {
         let peer = time(bench.lit()?.args(paths(&tests)))?;
         bench.empty_cache()?;
-        pairs.push((peer, bench.ask(&["test"], &tests)?.seconds));
+        pairs.push((peer, bench.time_mirctl(&["test"], &tests)?.seconds));
     }
     let case = format!("hand-written, {} tests", tests.len());
     row(&format!("{case}: empty cache"), &pairs);

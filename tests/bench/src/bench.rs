@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::Arguments;
 use crate::table::seconds;
-use crate::tests::{self, Test};
+use crate::tests::{self, LlvmTest};
 
 pub struct Bench {
     pub arguments: Arguments,
@@ -17,18 +17,18 @@ pub struct Bench {
     /// The copy of the tests, where commands run.
     pub tree: PathBuf,
     pub home: PathBuf,
-    pub tests: Vec<Test>,
+    pub tests: Vec<LlvmTest>,
     _temporary: tempfile::TempDir,
 }
 
 /// One timed command of mirctl's.
-pub struct Answer {
+pub struct TimedRun {
     pub seconds: f64,
     pub rows: Vec<Value>,
     pub tool_seconds: f64,
 }
 
-impl Answer {
+impl TimedRun {
     pub fn compiled(&self) -> u64 {
         self.rows.iter().filter_map(|row| row["compiled"].as_u64()).sum()
     }
@@ -72,7 +72,7 @@ impl Bench {
         })
     }
 
-    pub fn draw(&self, count: usize, wanted: impl Fn(&Test) -> bool) -> Vec<&Test> {
+    pub fn sample(&self, count: usize, wanted: impl Fn(&LlvmTest) -> bool) -> Vec<&LlvmTest> {
         let mut tests: Vec<_> =
             self.tests.iter().filter(|test| !test.is_conditional && wanted(test)).collect();
         fastrand::Rng::with_seed(self.arguments.seed).shuffle(&mut tests);
@@ -80,23 +80,24 @@ impl Bench {
         tests
     }
 
-    pub fn original(&self, test: &Test) -> Result<Vec<u8>> {
+    pub fn original(&self, test: &LlvmTest) -> Result<Vec<u8>> {
         Ok(std::fs::read(self.arguments.llvm.join("test").join(&test.path))?)
     }
 
-    pub fn read(&self, test: &Test) -> Result<Vec<u8>> {
+    pub fn read(&self, test: &LlvmTest) -> Result<Vec<u8>> {
         Ok(std::fs::read(self.tree.join(&test.path))?)
     }
 
-    pub fn write(&self, test: &Test, text: &[u8]) -> Result<()> {
+    pub fn write(&self, test: &LlvmTest, text: &[u8]) -> Result<()> {
         Ok(std::fs::write(self.tree.join(&test.path), text)?)
     }
 
-    pub fn restore(&self, tests: &[&Test]) -> Result<()> {
+    pub fn restore(&self, tests: &[&LlvmTest]) -> Result<()> {
         tests.iter().try_for_each(|test| self.write(test, &self.original(test)?))
     }
 
-    /// Both sides get the same tools. PATH has no version manager's shims, which would slow Python.
+    /// A command with the environment that both sides get.
+    /// PATH has no version manager's shims, which would slow Python.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let (mut command, bin) = (Command::new(program), &self.arguments.llvm_bin);
         command
@@ -132,7 +133,7 @@ impl Bench {
     }
 
     /// Runs `update`, `check` or `test`.
-    pub fn ask(&self, words: &[&str], tests: &[&Test]) -> Result<Answer> {
+    pub fn time_mirctl(&self, words: &[&str], tests: &[&LlvmTest]) -> Result<TimedRun> {
         let mut said = Default::default();
         let mut command = self.mirctl(words);
         command.args([&self.jobs(), "-v", "--format=json"]).args(paths(tests));
@@ -141,14 +142,15 @@ impl Bench {
         let used = said[1]
             .split_once("tools used ")
             .and_then(|(_, rest)| rest.split(' ').next()?.parse().ok());
-        Ok(Answer { seconds, rows, tool_seconds: used.with_context(|| said[1].clone())? })
+        Ok(TimedRun { seconds, rows, tool_seconds: used.with_context(|| said[1].clone())? })
     }
 
     pub fn stop_daemon(&self) -> Result<()> {
         run(&mut self.mirctl(&["daemon", "stop"])).map(drop)
     }
 
-    /// The next command has to start the daemon and hash the tools too.
+    /// Clears the store and stops the daemon, so the next command has to start the daemon and hash
+    /// the tools too.
     pub fn empty_cache(&self) -> Result<()> {
         self.stop_daemon()?;
         Ok(std::fs::remove_dir_all(&self.home)?)
@@ -180,6 +182,6 @@ impl Drop for Bench {
     }
 }
 
-pub fn paths<'a>(tests: &[&'a Test]) -> impl Iterator<Item = &'a Path> {
+pub fn paths<'a>(tests: &[&'a LlvmTest]) -> impl Iterator<Item = &'a Path> {
     tests.iter().map(|test| test.path.as_path())
 }

@@ -10,14 +10,14 @@ use serde_json::{Value, json};
 
 use crate::bench::{Bench, time};
 use crate::table::{median, note, row, seconds};
-use crate::tests::{Test, is_back_end};
+use crate::tests::{LlvmTest, is_back_end};
 
-pub fn takes_a_function(test: &Test) -> bool {
+pub fn takes_a_function(test: &LlvmTest) -> bool {
     is_back_end(test) && test.is_by("llc_") && test.path.extension().is_some_and(|end| end == "ll")
 }
 
 /// The test with a function that no cache has seen.
-pub fn with_new_function(bench: &Bench, test: &Test) -> Result<String> {
+pub fn with_new_function(bench: &Bench, test: &LlvmTest) -> Result<String> {
     static NEXT: AtomicU64 = AtomicU64::new(0);
     let name = format!("added_{}_{}", std::process::id(), NEXT.fetch_add(1, Relaxed));
     let text = String::from_utf8(bench.original(test)?)?;
@@ -26,8 +26,8 @@ pub fn with_new_function(bench: &Bench, test: &Test) -> Result<String> {
 }
 
 pub fn added_function(bench: &Bench) -> Result<()> {
-    let tests = bench.draw(40, takes_a_function);
-    bench.ask(&["check"], &tests)?;
+    let tests = bench.sample(40, takes_a_function);
+    bench.time_mirctl(&["check"], &tests)?;
     let mut editor = Editor::start(bench)?;
     let (mut typed, mut filtered, mut formatted, mut floors) =
         (Vec::new(), Vec::new(), Vec::new(), Vec::new());
@@ -37,7 +37,7 @@ pub fn added_function(bench: &Bench) -> Result<()> {
         let peer = time(bench.script("update_llc_test_checks.py").arg(&test.path))?;
         let expected = bench.read(test)?;
         bench.write(test, text.as_bytes())?;
-        let answer = bench.ask(&["update"], &[test])?;
+        let answer = bench.time_mirctl(&["update"], &[test])?;
         if answer.rows[0]["status"] == "updated" {
             ensure!(
                 bench.read(test)? == expected,
@@ -81,7 +81,7 @@ impl Editor {
             bench.mirctl(&["lsp"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
         let replies = BufReader::new(server.stdout.take().context("no output")?);
         let mut editor = Editor { server, replies };
-        editor.ask("initialize", json!({ "capabilities": {} }))?;
+        editor.time_mirctl("initialize", json!({ "capabilities": {} }))?;
         editor.send(Notification::new("initialized".to_owned(), json!({})))?;
         Ok(editor)
     }
@@ -90,7 +90,7 @@ impl Editor {
         Ok(message.into().write(self.server.stdin.as_mut().context("no input")?)?)
     }
 
-    fn ask(&mut self, method: &str, params: Value) -> Result<()> {
+    fn time_mirctl(&mut self, method: &str, params: Value) -> Result<()> {
         self.send(Request::new(0.into(), method.to_owned(), params))?;
         while !matches!(
             Message::read(&mut self.replies)?.context("the server ended")?,
@@ -104,7 +104,7 @@ impl Editor {
         let mut change = document.clone();
         change["contentChanges"] = json!([{ "text": text }]);
         self.send(Notification::new("textDocument/didChange".to_owned(), change))?;
-        self.ask("textDocument/formatting", document.clone())?;
+        self.time_mirctl("textDocument/formatting", document.clone())?;
         self.send(Notification::new("textDocument/didClose".to_owned(), document))
     }
 }

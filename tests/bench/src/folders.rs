@@ -9,10 +9,10 @@ use anyhow::{Result, ensure};
 use crate::bench::{Bench, run, time};
 use crate::edits::{takes_a_function, with_new_function};
 use crate::table::{median, note, row, seconds};
-use crate::tests::{BACK_ENDS, Test};
+use crate::tests::{BACK_ENDS, LlvmTest};
 
 pub fn measure(bench: &Bench) -> Result<()> {
-    // A copy of llc can be relinked.
+    // llc is copied, so that the benchmark can replace it as a linker would.
     let (bin, real) = (bench.scratch.join("bin"), &bench.arguments.llvm_bin);
     _ = std::fs::remove_dir_all(&bin);
     run(bench.command("cp").arg("-Rs").arg(real).arg(&bin))?;
@@ -22,7 +22,7 @@ pub fn measure(bench: &Bench) -> Result<()> {
     let on_folders = |command| [command, tools.as_str(), BACK_ENDS[0], BACK_ENDS[1]];
 
     bench.stop_daemon()?;
-    let first = bench.ask(&on_folders("check"), &[])?;
+    let first = bench.time_mirctl(&on_folders("check"), &[])?;
     let peak = bench.daemon_peak_megabytes()?;
     let pairs = (0..21).map(|_| {
         let find = time(bench.command("find").args(BACK_ENDS).args(["-type", "f", "-size", "+0"]))?;
@@ -49,16 +49,16 @@ fn watched(bench: &Bench, tools: &str, relink: impl FnOnce() -> Result<()>) -> R
     run(&mut bench.mirctl(&["status", "--wait"]))?;
     note(&format!("watched: status takes {:.3} s", time(&mut bench.mirctl(&["status"]))?));
     // With one RUN line, the tools' processor time is also the least time that a save can take.
-    let has_one_run = |test: &Test| {
+    let has_one_run = |test: &LlvmTest| {
         bench
             .original(test)
             .is_ok_and(|text| String::from_utf8_lossy(&text).matches("RUN:").count() == 1)
     };
     let (mut tests, mut idle, mut extra) = (Vec::new(), Vec::new(), Vec::new());
-    for test in bench.draw(40, |test| takes_a_function(test) && has_one_run(test)) {
+    for test in bench.sample(40, |test| takes_a_function(test) && has_one_run(test)) {
         let twin = bench.scratch.join("twin.ll");
         std::fs::write(&twin, with_new_function(bench, test)?)?;
-        let typed = bench.ask(&["update", tools, &twin.to_string_lossy()], &[])?;
+        let typed = bench.time_mirctl(&["update", tools, &twin.to_string_lossy()], &[])?;
         if typed.rows[0]["status"] == "updated" {
             let saved = save(bench, test)?;
             tests.push(test);
@@ -73,7 +73,7 @@ fn watched(bench: &Bench, tools: &str, relink: impl FnOnce() -> Result<()>) -> R
         worst * 1e3
     ));
     run(&mut bench.mirctl(&["status", "--wait"]))?;
-    let caught_up = bench.ask(&["check", tools, BACK_ENDS[0], BACK_ENDS[1]], &[])?;
+    let caught_up = bench.time_mirctl(&["check", tools, BACK_ENDS[0], BACK_ENDS[1]], &[])?;
     let stale = caught_up.rows.iter().filter(|row| row["status"] != "refused");
     let compiled: u64 = stale.filter_map(|row| row["compiled"].as_u64()).sum();
     note(&format!(
@@ -92,7 +92,7 @@ fn watched(bench: &Bench, tools: &str, relink: impl FnOnce() -> Result<()>) -> R
 }
 
 /// The time from a save until the watcher has rewritten the file.
-fn save(bench: &Bench, test: &Test) -> Result<f64> {
+fn save(bench: &Bench, test: &LlvmTest) -> Result<f64> {
     // Saves in quick succession would be taken for a checkout.
     sleep(Duration::from_millis(500));
     let (text, path) = (with_new_function(bench, test)?, bench.tree.join(&test.path));

@@ -17,7 +17,7 @@ use anyhow::Result;
 use clap::{Parser, ValueEnum};
 
 use crate::bench::Bench;
-use crate::tests::{Test, is_back_end};
+use crate::tests::{LlvmTest, is_back_end};
 
 #[derive(Parser)]
 pub struct Arguments {
@@ -82,10 +82,10 @@ fn main() -> Result<()> {
     let bench = Bench::set_up(arguments)?;
     table::heading();
     for case in cases {
-        let cold = |name, count, wanted: &dyn Fn(&Test) -> bool| {
-            batch::cold_and_warm(&bench, name, &bench.draw(count, wanted)).map(drop)
+        let cold = |name, count, wanted: &dyn Fn(&LlvmTest) -> bool| {
+            batch::cold_and_warm(&bench, name, &bench.sample(count, wanted)).map(drop)
         };
-        let mixed = || bench.draw(250, |test| is_back_end(test) && test.script.is_some());
+        let mixed = || bench.sample(250, |test| is_back_end(test) && test.script.is_some());
         match case {
             Case::Mixed => batch::mixed(&bench, &mixed())?,
             Case::Stale => batch::partly_stale(&bench, &mixed())?,

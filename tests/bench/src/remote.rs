@@ -10,12 +10,12 @@ use anyhow::{Result, ensure};
 
 use crate::bench::Bench;
 use crate::table::{note, repeated, row};
-use crate::tests::Test;
+use crate::tests::LlvmTest;
 
-/// In each direction.
+/// The simulated network delay, in each direction.
 const DELAY: Duration = Duration::from_millis(20);
 
-pub fn measure(bench: &Bench, tests: &[&Test], peer: f64) -> Result<()> {
+pub fn measure(bench: &Bench, tests: &[&LlvmTest], peer: f64) -> Result<()> {
     let (address, store) = (TcpListener::bind("127.0.0.1:0")?.local_addr()?, tempfile::tempdir()?);
     let mut serve = bench.mirctl(&["serve", "--no-auth", "--listen", &address.to_string()]);
     let mut server =
@@ -26,10 +26,11 @@ pub fn measure(bench: &Bench, tests: &[&Test], peer: f64) -> Result<()> {
     measured
 }
 
-fn read_through(bench: &Bench, tests: &[&Test], peer: f64, server: SocketAddr) -> Result<()> {
+fn read_through(bench: &Bench, tests: &[&LlvmTest], peer: f64, server: SocketAddr) -> Result<()> {
     let is_up = |_| TcpStream::connect(server).inspect_err(|_| sleep(DELAY)).is_ok();
     ensure!((0..500).any(is_up), "the server did not start");
-    bench.ask(&["check", "--remote-upload", &format!("--remote=grpc://{server}")], tests)?;
+    bench
+        .time_mirctl(&["check", "--remote-upload", &format!("--remote=grpc://{server}")], tests)?;
     let elsewhere = bench.scratch.join("elsewhere");
     for (case, address) in [("", server), (", 20 ms each way", delayed(server)?)] {
         let mut compiled = 0;
@@ -37,7 +38,8 @@ fn read_through(bench: &Bench, tests: &[&Test], peer: f64, server: SocketAddr) -
             bench.empty_cache()?;
             std::fs::rename(&bench.tree, &elsewhere)?;
             std::os::unix::fs::symlink(&elsewhere, &bench.tree)?;
-            let answer = bench.ask(&["check", &format!("--remote=grpc://{address}")], tests);
+            let answer =
+                bench.time_mirctl(&["check", &format!("--remote=grpc://{address}")], tests);
             std::fs::remove_file(&bench.tree)?;
             std::fs::rename(&elsewhere, &bench.tree)?;
             answer.inspect(|answer| compiled += answer.compiled()).map(|answer| answer.seconds)

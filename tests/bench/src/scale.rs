@@ -26,7 +26,7 @@ pub fn measure(bench: &Bench) -> Result<()> {
             std::fs::write(inner.join(format!("{index}.ll")), format!("{START}{text}"))?;
         }
         bench.empty_cache()?;
-        let update = || bench.ask(&["update", &folder.to_string_lossy()], &[]);
+        let update = || bench.time_mirctl(&["update", &folder.to_string_lossy()], &[]);
         let cold = update()?;
         ensure!(cold.rows.iter().all(|row| row["status"] == "updated"), "{}", cold.rows[0]);
         let (own, peak) = (bench.daemon_seconds()?, bench.daemon_peak_megabytes()?);

@@ -12,7 +12,7 @@ use futures::future::{join_all, try_join_all};
 use mirctl_probe::Program;
 use mirctl_remote::{Digest, Job, JobOutput, RemoteCache, RemoteExecutor};
 
-use crate::servers::{Kind, ROOMY_MIB, Server};
+use crate::servers::{Implementation, LARGE_CAP_MIB, Server};
 use crate::{Setup, llvm_bin, succeed};
 
 const IR: &str = "define <4 x float> @scale(<4 x float> %a, <4 x float> %b) {
@@ -32,8 +32,8 @@ const LLC_RUNS: [&str; 6] = [
 ];
 
 /// Values from nothing to several batches' worth, put by one client and read by another.
-pub async fn cache(setup: &Setup, kind: Kind) -> Result<String> {
-    let server = Server::start(setup, kind, ROOMY_MIB)?;
+pub async fn cache(setup: &Setup, kind: Implementation) -> Result<String> {
+    let server = Server::start(setup, kind, LARGE_CAP_MIB)?;
     let lengths = (0..400).map(|number| number * 50).chain([1 << 20, 9 << 20]);
     let values: Vec<Bytes> =
         lengths.map(|length| (0..length).map(|_| fastrand::u8(..)).collect()).collect();
@@ -53,7 +53,7 @@ pub async fn cache(setup: &Setup, kind: Kind) -> Result<String> {
 
 /// Real llc on buildbox-casd, against the same runs here.
 pub async fn execution(setup: &Setup) -> Result<String> {
-    let server = Server::start(setup, Kind::Casd, ROOMY_MIB)?;
+    let server = Server::start(setup, Implementation::Casd, LARGE_CAP_MIB)?;
     let executor = RemoteExecutor::new(&server.endpoint(), &[])?;
     let tool = Arc::new(Program::inspect(&llvm_bin()?.join("llc"), None)?);
     let compare = async |arguments: &str| {

@@ -6,7 +6,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use crate::servers::{Kind, ROOMY_MIB, Server};
+use crate::servers::{Implementation, LARGE_CAP_MIB, Server};
 use crate::{Setup, llvm_bin, succeed};
 
 /// The tool runs of one command.
@@ -16,8 +16,8 @@ struct Counts {
 }
 
 /// A second checkout at another path, with an empty store, must compile nothing.
-pub fn cache(setup: &Setup, kind: Kind) -> Result<String> {
-    let server = Server::start(setup, kind, ROOMY_MIB)?;
+pub fn cache(setup: &Setup, kind: Implementation) -> Result<String> {
+    let server = Server::start(setup, kind, LARGE_CAP_MIB)?;
     let url = server.endpoint().url;
     let reader = check_fresh_checkout(setup, &["--remote", &url])?;
     let first = check_fresh_checkout(setup, &["--remote", &url, "--remote-upload"])?;
@@ -30,7 +30,7 @@ pub fn cache(setup: &Setup, kind: Kind) -> Result<String> {
 
 /// The examples must be up to date by the output of llc on buildbox-casd too.
 pub fn execution(setup: &Setup) -> Result<String> {
-    let server = Server::start(setup, Kind::Casd, ROOMY_MIB)?;
+    let server = Server::start(setup, Implementation::Casd, LARGE_CAP_MIB)?;
     let counts = check_fresh_checkout(setup, &["-j1", "--remote-exec", &server.endpoint().url])?;
     // Only output of llc has this text in it, so each such blob is a run that casd did.
     let mut search = Command::new("grep");

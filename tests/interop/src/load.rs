@@ -12,7 +12,7 @@ use tonic::transport::Channel;
 use tonic::{Code, Status};
 
 use crate::Setup;
-use crate::servers::{Kind, Server};
+use crate::servers::{Implementation, Server};
 
 const CLIENTS: u64 = 32;
 const CAP_MIB: u32 = 32;
@@ -23,7 +23,7 @@ const MAX_ROUNDS: usize = 1_000_000;
 const CALL_LIMIT: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
-struct Tally {
+struct LoadCounts {
     requests: u64,
     written_bytes: u64,
     hits: u64,
@@ -41,7 +41,7 @@ pub async fn compare(setup: &Setup, duration: Duration) -> Result<()> {
     );
     println!("|---|---|---|---|---|---|---|---|---|");
     let mut outcomes = Vec::new();
-    for kind in [Kind::Mirctl, Kind::BuildGrid, Kind::Casd] {
+    for kind in [Implementation::Mirctl, Implementation::BuildGrid, Implementation::Casd] {
         let server = Server::start(setup, kind, CAP_MIB)?;
         let (_, idle_cpu) = server.usage().context("the server has gone")?;
         let start = Instant::now();
@@ -49,7 +49,7 @@ pub async fn compare(setup: &Setup, duration: Duration) -> Result<()> {
         let rate = tally.requests as f64 / start.elapsed().as_secs_f64();
         let (peak_kib, cpu) = server.usage().context("the server has gone")?;
         let cost = (cpu - idle_cpu) * 1e6 / tally.requests as f64;
-        let Tally { hits, evicted, errors, wrong, .. } = tally;
+        let LoadCounts { hits, evicted, errors, wrong, .. } = tally;
         let (peak, written) = (peak_kib >> 10, tally.written_bytes >> 20);
         println!(
             "| {kind:?} | {rate:.0} | {cost:.0} | {peak} | {written} | {hits} | {evicted} | {errors} | {wrong} |"
@@ -67,15 +67,15 @@ pub async fn compare(setup: &Setup, duration: Duration) -> Result<()> {
     Ok(())
 }
 
-async fn run_clients(server: &Server, end: Instant) -> Result<Tally> {
+async fn run_clients(server: &Server, end: Instant) -> Result<LoadCounts> {
     let mut clients = tokio::task::JoinSet::new();
     for seed in 0..CLIENTS {
         let endpoint = Channel::from_shared(format!("http://{}", server.address))?;
         let channel = endpoint.timeout(CALL_LIMIT).connect().await?;
         let (actions, blobs) = (ActionCacheClient::new(channel.clone()), CasClient::new(channel));
-        clients.spawn(Client { actions, blobs, tally: Tally::default() }.run(seed, end));
+        clients.spawn(Client { actions, blobs, tally: LoadCounts::default() }.run(seed, end));
     }
-    let add = |sum: Tally, each: Tally| Tally {
+    let add = |sum: LoadCounts, each: LoadCounts| LoadCounts {
         requests: sum.requests + each.requests,
         written_bytes: sum.written_bytes + each.written_bytes,
         hits: sum.hits + each.hits,
@@ -84,11 +84,11 @@ async fn run_clients(server: &Server, end: Instant) -> Result<Tally> {
         wrong: sum.wrong + each.wrong,
         first_error: sum.first_error.or(each.first_error),
     };
-    Ok(clients.join_all().await.into_iter().fold(Tally::default(), add))
+    Ok(clients.join_all().await.into_iter().fold(LoadCounts::default(), add))
 }
 
 /// A stored action result with one output.
-struct Entry {
+struct StoredResult {
     action: Digest,
     output: Digest,
     content: Vec<u8>,
@@ -98,19 +98,22 @@ struct Entry {
 struct Client {
     actions: ActionCacheClient<Channel>,
     blobs: CasClient<Channel>,
-    tally: Tally,
+    tally: LoadCounts,
 }
 
 impl Client {
-    async fn run(mut self, seed: u64, end: Instant) -> Tally {
+    async fn run(mut self, seed: u64, end: Instant) -> LoadCounts {
         let mut random = fastrand::Rng::with_seed(seed);
         let mut recent = std::collections::VecDeque::new();
         for _ in (0..MAX_ROUNDS).take_while(|_| Instant::now() < end) {
             // Like compressed assembly: a few KiB that compress no further.
             let mut content = vec![0; random.usize(1 << 10..16 << 10)];
             random.fill(&mut content);
-            let entry =
-                Entry { action: Digest::of(&content[..32]), output: Digest::of(&content), content };
+            let entry = StoredResult {
+                action: Digest::of(&content[..32]),
+                output: Digest::of(&content),
+                content,
+            };
             let outcome = self.write(&entry).await;
             self.record(outcome);
             recent.truncate(RECENT_RESULTS - 1);
@@ -134,7 +137,7 @@ impl Client {
         }
     }
 
-    async fn write(&mut self, entry: &Entry) -> Result<(), Status> {
+    async fn write(&mut self, entry: &StoredResult) -> Result<(), Status> {
         let (digest, data) = (entry.output.field(), entry.content.clone());
         let requests =
             vec![api::batch_update_blobs_request::Request { digest, data, compressor: 0 }];
@@ -156,7 +159,7 @@ impl Client {
         self.actions.update_action_result(request).await.map(drop)
     }
 
-    async fn read(&mut self, entry: &Entry) -> Result<(), Status> {
+    async fn read(&mut self, entry: &StoredResult) -> Result<(), Status> {
         let action_digest = entry.action.field();
         let request = api::GetActionResultRequest { action_digest, ..Default::default() };
         self.tally.requests += 1;

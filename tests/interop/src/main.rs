@@ -17,7 +17,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Parser;
 
 use crate::peers::Peers;
-use crate::servers::Kind;
+use crate::servers::Implementation;
 
 #[derive(Parser)]
 struct Arguments {
@@ -72,17 +72,23 @@ async fn check(setup: &Setup, filter: &str) -> Result<()> {
     use futures::FutureExt;
 
     let checks = [
-        ("library: cache on BuildGrid", clients::cache(setup, Kind::BuildGrid).boxed_local()),
-        ("library: cache on buildbox-casd", clients::cache(setup, Kind::Casd).boxed_local()),
+        (
+            "library: cache on BuildGrid",
+            clients::cache(setup, Implementation::BuildGrid).boxed_local(),
+        ),
+        (
+            "library: cache on buildbox-casd",
+            clients::cache(setup, Implementation::Casd).boxed_local(),
+        ),
         ("library: llc on buildbox-casd", clients::execution(setup).boxed_local()),
         ("server: a hit for Bazel", async { bazel::gets_a_hit(setup) }.boxed_local()),
         (
             "command: cache on mirctl",
-            async { command_line::cache(setup, Kind::Mirctl) }.boxed_local(),
+            async { command_line::cache(setup, Implementation::Mirctl) }.boxed_local(),
         ),
         (
             "command: cache on BuildGrid",
-            async { command_line::cache(setup, Kind::BuildGrid) }.boxed_local(),
+            async { command_line::cache(setup, Implementation::BuildGrid) }.boxed_local(),
         ),
         ("command: llc on buildbox-casd", async { command_line::execution(setup) }.boxed_local()),
     ];

@@ -14,16 +14,16 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use crate::Setup;
 
 /// A cap that nothing here reaches.
-pub const ROOMY_MIB: u32 = 2048;
+pub const LARGE_CAP_MIB: u32 = 2048;
 /// The token for a server started by [`Server::with_tokens`].
 pub const WRITE_TOKEN: &str = "interop-write-token";
 
 const POLL: Duration = Duration::from_millis(100);
 const POLLS: u32 = 600;
 
-/// An implementation.
+/// A cache server's implementation.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Kind {
+pub enum Implementation {
     /// `mirctl serve`.
     Mirctl,
     /// BuildGrid.
@@ -42,21 +42,21 @@ pub struct Server {
 
 impl Server {
     /// Starts an empty server that needs no token and evicts above `cap_mib`.
-    pub fn start(setup: &Setup, kind: Kind, cap_mib: u32) -> Result<Self> {
+    pub fn start(setup: &Setup, kind: Implementation, cap_mib: u32) -> Result<Self> {
         Self::spawn(|address, folder| match kind {
-            Kind::Mirctl => {
+            Implementation::Mirctl => {
                 let mut command = serve(setup, address, folder);
                 command.args(["--no-auth", &format!("--max-size={cap_mib}MiB")]);
                 Ok(command)
             }
-            Kind::BuildGrid => {
+            Implementation::BuildGrid => {
                 let config = folder.join("server.yml");
                 fs::write(&config, buildgrid_config(address, cap_mib))?;
                 let mut command = setup.peers.command(&setup.peers.program("bgd"));
                 command.args(["server", "start"]).arg(config);
                 Ok(command)
             }
-            Kind::Casd => {
+            Implementation::Casd => {
                 let mut command = setup.peers.command(&setup.peers.buildbox("buildbox-casd"));
                 let runner = setup.peers.buildbox("buildbox-run");
                 command.args([format!("--bind={address}"), format!("--quota-high={cap_mib}M")]);
@@ -150,7 +150,7 @@ fn serve(setup: &Setup, address: SocketAddr, folder: &Path) -> Command {
     command
 }
 
-/// Blobs are in memory, since BuildGrid's disk storage does not evict.
+/// BuildGrid's configuration. Blobs are in memory, since BuildGrid's disk storage does not evict.
 fn buildgrid_config(address: SocketAddr, cap_mib: u32) -> String {
     format!(
         r#"server:

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use mirctl_store::{Store, Table};
 
 const MIB: u64 = 1 << 20;
-const ROOMY: u64 = 1024 * MIB;
+const LARGE_CAP: u64 = 1024 * MIB;
 
 /// A reproducible value that compresses to about half of `length`.
 fn value(seed: u64, length: usize) -> Vec<u8> {

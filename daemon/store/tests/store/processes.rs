@@ -1,4 +1,4 @@
-//! Faults that need a process of their own. Each test runs this binary again as the victim.
+//! Faults that need a process of their own. Each test runs this binary again as that process.
 
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
@@ -20,7 +20,7 @@ fn child_arguments(test: &str) -> [std::ffi::OsString; 5] {
 }
 
 #[test]
-#[ignore = "the victim of another test"]
+#[ignore = "the child process of another test"]
 fn writer() {
     let Some(folder) = env::var_os(FOLDER) else { return };
     let store = Store::open(folder.as_ref(), 64 * MIB);
@@ -53,7 +53,7 @@ fn a_killed_writer_loses_nothing_that_it_had_put() {
 }
 
 #[test]
-#[ignore = "the victim of another test"]
+#[ignore = "the child process of another test"]
 fn on_a_small_disk() {
     let Some(disk) = env::var_os(FOLDER).map(PathBuf::from) else { return };
     let mount = |options: &str| {
@@ -71,7 +71,7 @@ fn on_a_small_disk() {
     mount("size=64m");
 
     // The disk fills up without warning, under an open store.
-    let store = Store::open(&folder, ROOMY);
+    let store = Store::open(&folder, LARGE_CAP);
     fill(&store, 0..100);
     assert!(fs::write(&ballast, vec![1; 64 << 20]).is_err());
     fill(&store, 100..3000);
@@ -81,7 +81,7 @@ fn on_a_small_disk() {
     assert!(store.try_put(Table::Blobs, b"key", b"value").is_err());
     drop(store);
 
-    let store = Store::open(&folder, ROOMY);
+    let store = Store::open(&folder, LARGE_CAP);
     assert!(store.stats().notice.unwrap().contains("full"));
     fill(&store, 3000..3010);
     assert_eq!(hits(&store, 3000..3010), 10);
@@ -91,7 +91,7 @@ fn on_a_small_disk() {
     drop(store);
 
     mount("ro");
-    let store = Store::open(&folder, ROOMY);
+    let store = Store::open(&folder, LARGE_CAP);
     fill(&store, 0..10);
     assert_eq!(hits(&store, 0..10), 10);
     assert!(store.stats().notice.unwrap().contains("Read-only"));

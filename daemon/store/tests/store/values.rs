@@ -20,7 +20,7 @@ fn random_operations_agree_with_a_map() {
     let mut random = fastrand::Rng::with_seed(1);
     let mut model = HashMap::new();
     for _restart in 0..8 {
-        let store = Store::open(folder.path(), ROOMY);
+        let store = Store::open(folder.path(), LARGE_CAP);
         assert_eq!(store.stats().entries, model.len() as u64);
         for _ in 0..500 {
             let (table, key) = (TABLES[random.usize(..7)], vec![7; random.usize(..40)]);
@@ -71,7 +71,7 @@ fn every_format_that_was_ever_released_opens_whole() {
         let fixture = format!("{}/tests/fixtures/format-{format}", env!("CARGO_MANIFEST_DIR"));
         let folder = tempfile::tempdir().unwrap();
         copy_folder(Path::new(&fixture), folder.path());
-        let store = Store::open(folder.path(), ROOMY);
+        let store = Store::open(folder.path(), LARGE_CAP);
         for (table, key, value) in fixture_values() {
             assert_eq!(store.get(table, &key), Some(value), "format {format}, {table:?}");
         }
@@ -85,6 +85,6 @@ fn write_fixture() {
     let format = mirctl_migrations::CURRENT;
     let fixture = format!("{}/tests/fixtures/format-{format}", env!("CARGO_MANIFEST_DIR"));
     std::fs::create_dir(&fixture).expect("a fixture is never rewritten");
-    let store = Store::open(Path::new(&fixture), ROOMY);
+    let store = Store::open(Path::new(&fixture), LARGE_CAP);
     fixture_values().for_each(|(table, key, value)| store.try_put(table, &key, &value).unwrap());
 }
