@@ -22,3 +22,4 @@ mod update;
 mod upkeep;
 mod waiting;
 mod watch;
+mod writes;

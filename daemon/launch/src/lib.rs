@@ -2,6 +2,7 @@
 
 mod cancel;
 mod child;
+mod lease;
 mod observe;
 #[cfg_attr(full_linux, path = "linux/mod.rs")]
 #[cfg_attr(not(full_linux), path = "portable.rs")]
@@ -13,6 +14,7 @@ mod ulimits;
 use std::io;
 
 pub use cancel::Cancel;
+pub use lease::{Excluding, Lease, NoLease};
 pub use observe::{Access, Event, USUAL_STACK_BYTES};
 pub use platform::machine;
 pub use run::{End, Finished, Limits, Run};

@@ -56,7 +56,12 @@ pub fn open(path: &Path) -> io::Result<(File, Stamp)> {
     let file = File::options()
         .read(true)
         .custom_flags(rustix::fs::OFlags::NONBLOCK.bits() as i32)
-        .open(path)?;
+        .open(path);
+    let file = match file {
+        // Only a regular file has a lease, such as the one held while it is rewritten in place.
+        Err(error) if error.kind() == io::ErrorKind::WouldBlock => File::open(path)?,
+        file => file?,
+    };
     let metadata = file.metadata()?;
     if !metadata.is_file() {
         return Err(io::Error::other("it is not a regular file"));
