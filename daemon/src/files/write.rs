@@ -206,14 +206,16 @@ fn overwrite(
         file.set_len(text.len() as u64)?;
         file.sync_data()
     };
-    if let Err(error) = write(new) {
-        if write(&old.bytes).is_ok() {
-            return Err(error);
-        }
+    let written = write(new);
+    if let Err(error) = &written
+        && write(&old.bytes).is_err()
+    {
         let (_, backup) = backup.keep()?;
         return Err(io::Error::other(format!("{error}; restore it from {}", backup.display())));
     }
+    // Also after a failure, or a watch would take the restored text for a save and try again.
     announce(Stamp::from(&file.metadata()?));
+    written?;
     Ok(Replaced::Done)
 }
 
