@@ -130,6 +130,73 @@ fn switching_branches_writes_nothing() {
     }
 }
 
+/// A watched repository whose `a.ll` is current, and was stale in the commit before.
+fn watching_a_repository() -> World {
+    let world = World::with(&[("a.ll", &stale(3))]);
+    world.commit();
+    world.write("a.ll", fresh(2));
+    world.commit();
+    world.sh("mirctl watch --write .; mirctl status --wait").exits(0);
+    world
+}
+
+#[track_caller]
+fn await_status(world: &World, words: &str) {
+    eventually(words, || world.mirctl("status --wait").stdout.contains(words));
+}
+
+#[test]
+fn a_save_is_regenerated_or_explained_while_git_holds_its_lock() {
+    let world = watching_a_repository();
+    world.write(".git/index.lock", "");
+    world.write("a.ll", stale(4));
+    eventually("a new text is regenerated", || world.read("a.ll") == fresh(4));
+    world.write("a.ll", stale(3));
+    await_status(&world, "not regenerated on save: git seems to have written it");
+    assert_eq!(world.read("a.ll"), stale(3));
+
+    std::fs::remove_file(world.path(".git/index.lock")).unwrap();
+    eventually("a save of that text is regenerated later", || {
+        world.write("a.ll", stale(3));
+        world.mirctl("status --wait");
+        world.read("a.ll") == fresh(3)
+    });
+}
+
+#[test]
+fn what_git_restores_is_left_alone_and_a_patch_counts_as_a_save() {
+    for command in [
+        "git restore --source HEAD~1 a.ll",
+        "git checkout -q HEAD~1 a.ll",
+        "git revert --no-edit HEAD",
+        "git diff HEAD HEAD~1 | git apply --index",
+    ] {
+        let world = watching_a_repository();
+        world.sh(command).exits(0);
+        await_status(&world, "git seems to have written it");
+        assert_eq!(world.read("a.ll"), stale(3), "{command}");
+    }
+    let world = watching_a_repository();
+    world.sh("git diff HEAD HEAD~1 | sed 's/%x, 3/%x, 4/' | git apply").exits(0);
+    eventually("the patched test is regenerated", || world.read("a.ll") == fresh(4));
+}
+
+#[test]
+fn a_save_that_is_not_written_for_another_reason_is_explained() {
+    let world = watching(&[("a.ll", &fresh(2))], "--write");
+    let writer = std::fs::File::options().append(true).open(world.path("a.ll")).unwrap();
+    world.write("a.ll", stale(3));
+    await_status(&world, "has it open for writing");
+    drop(writer);
+    eventually("closing it counts as a save", || world.read("a.ll") == fresh(3));
+
+    let daemon = world.daemon_pid().unwrap();
+    signal(daemon, Signal::STOP);
+    (0..20).for_each(|index| world.write(&format!("{index}.ll"), stale(4)));
+    signal(daemon, Signal::CONT);
+    await_status(&world, "19.ll: warning: not regenerated on save: more than 16 files");
+}
+
 #[test]
 fn lost_events_lead_to_a_fresh_look() {
     let world = watching(&[("a.ll", &fresh(2))], "");

@@ -1,6 +1,7 @@
 //! Standing watches. They only warm the caches: what `status` says is looked up afresh.
 
 mod events;
+mod saves;
 mod snapshot;
 mod sweep;
 mod watcher;
@@ -11,13 +12,14 @@ use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use parking_lot::Mutex;
+use saves::UnwrittenSaves;
 use serde::{Deserialize, Serialize};
 pub use snapshot::StatusSnapshot;
 use tokio::sync::{Notify, RwLock};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::engine::Engine;
-use crate::files;
+use crate::files::{self, Stamp};
 use crate::request::Request;
 use crate::settings::{Policy, Settings};
 
@@ -38,6 +40,7 @@ pub struct Watch {
     sweep_wanted: Notify,
     /// Each save holds it for reading until it is handled.
     saves: RwLock<()>,
+    unwritten: UnwrittenSaves,
     /// The tests that some sweep has yet to finish.
     claimed: Mutex<HashSet<PathBuf>>,
 }
@@ -50,6 +53,13 @@ pub struct Watches {
 type Running = BTreeMap<PathBuf, (Arc<Watch>, AbortOnDropHandle<()>)>;
 
 impl Watch {
+    /// Notes why the save with `stamp` is not regenerated, if the user expects that it is.
+    fn leave_unwritten(&self, path: &Path, stamp: Stamp, reason: String) {
+        if self.registration.write {
+            self.unwritten.add(path, stamp, reason);
+        }
+    }
+
     fn request(&self, engine: &Arc<Engine>) -> anyhow::Result<Arc<Request>> {
         Request::new(engine.clone(), self.registration.settings.clone(), Policy::Unattended)
     }
@@ -81,6 +91,7 @@ impl Watches {
             problem: Mutex::default(),
             sweep_wanted: Notify::new(),
             saves: RwLock::new(()),
+            unwritten: UnwrittenSaves::default(),
             claimed: Mutex::default(),
         });
         let task = AbortOnDropHandle::new(tokio::spawn(watcher::start(

@@ -46,7 +46,11 @@ impl StatusSnapshot {
             watch.sweep_wanted.notify_one();
         }
         let reports = survey.tests.into_iter().map(|test| match test.verdict {
-            Some(verdict) => verdict.first_report(&test.path),
+            Some(verdict) => {
+                let mut report = verdict.first_report(&test.path);
+                watch.unwritten.explain(&mut report, &test.stamp);
+                report
+            }
             None => Report::new(test.path, Status::Pending),
         });
         self.reports

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
-use std::slice;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,11 +11,10 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::Watch;
 use super::events::{Events, Hint};
+use super::saves::handle_save;
 use super::sweep::sweep;
 use crate::engine::Engine;
-use crate::git;
-use crate::pipeline::{Batch, Order, Selection, Survey, Writing};
-use crate::schedule::{Class, Priority};
+use crate::files::Stamp;
 
 /// Long enough for the steps of one save to arrive together.
 const SAVE_SETTLES: Duration = Duration::from_millis(3);
@@ -103,9 +101,7 @@ impl Watcher {
                 self.saved.insert(path);
                 self.saves_due = Some(now + SAVE_SETTLES);
                 if self.burst.0.len() > MOST_SAVES_AT_ONCE {
-                    self.saved.clear();
-                    self.saves.clear();
-                    self.sweeps.abort_all();
+                    self.drop_saves();
                 }
             }
             Hint::Writing(path) => {
@@ -125,6 +121,17 @@ impl Watcher {
         }
         let is_polling = self.watch.problem.lock().is_some();
         self.sweep_due = Some(now + settles).max(self.sweep_due.filter(|_| !is_polling));
+    }
+
+    /// Gives up all saves under way, since some program is writing many files.
+    fn drop_saves(&mut self) {
+        self.sweeps.abort_all();
+        let under_way = self.saves.drain().filter(|(_, task)| !task.is_finished());
+        for path in under_way.map(|(path, _)| path).chain(std::mem::take(&mut self.saved)) {
+            let Some(stamp) = Stamp::of(&path) else { continue };
+            let reason = format!("more than {MOST_SAVES_AT_ONCE} files changed at once");
+            self.watch.leave_unwritten(&path, stamp, reason);
+        }
     }
 
     fn arm(&mut self) {
@@ -163,19 +170,16 @@ impl Watcher {
         self.saves_due = None;
         self.saves.retain(|_, task| !task.is_finished());
         for path in std::mem::take(&mut self.saved) {
-            let Some(stamp) = crate::files::Stamp::of(&path) else { continue };
-            if self.engine.memory.is_own_write(&path, &stamp)
-                || git::may_have_written(&path, &stamp)
-            {
+            let Some(stamp) = Stamp::of(&path) else { continue };
+            if self.engine.memory.is_own_write(&path, &stamp) {
                 continue;
             }
-            let writing =
-                if self.watch.registration.write { Writing::Save(stamp) } else { Writing::Never };
             let (engine, watch, saved) = (self.engine.clone(), self.watch.clone(), path.clone());
             // Replacing the handle kills the runs of the save before.
             let task = tokio::spawn(async move {
                 let _busy = watch.saves.read().await;
-                if let Err(error) = handle_save(&engine, &watch, &saved, writing).await {
+                if let Err(error) = handle_save(&engine, &watch, &saved, stamp).await {
+                    watch.leave_unwritten(&saved, stamp, format!("{error:#}"));
                     tracing::info!("{}: {error:#}", saved.display());
                 }
                 engine.status_changed.send_replace(());
@@ -183,20 +187,4 @@ impl Watcher {
             self.saves.insert(path, AbortOnDropHandle::new(task));
         }
     }
-}
-
-async fn handle_save(
-    engine: &Arc<Engine>,
-    watch: &Watch,
-    path: &PathBuf,
-    writing: Writing,
-) -> anyhow::Result<()> {
-    let batch = Batch { writing, ..Batch::new(watch.request(engine)?, Order::LongestFirst) };
-    let survey = tokio::task::block_in_place(|| {
-        Survey::take(&batch.request, slice::from_ref(path), Selection::Both, true)
-    })?;
-    for test in survey.tests {
-        batch.process(test, Priority::first(Class::Save)).await;
-    }
-    Ok(())
 }
