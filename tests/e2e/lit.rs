@@ -146,7 +146,8 @@ fn editing_a_check_reruns_only_filecheck_and_a_failure_explains_itself() {
     world.sh(command).exits(1).says("expected string not found");
     let report = world.read("../report.xml");
     assert!(
-        report.contains(r#"tests="2" failures="1""#) && report.contains("a&lt;&amp;&gt;.ll"),
+        report.contains(r#"tests="2" skipped="0" errors="0" failures="1""#)
+            && report.contains("a&lt;&amp;&gt;.ll"),
         "{report}"
     );
 }

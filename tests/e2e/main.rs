@@ -14,6 +14,7 @@ mod limits;
 mod lit;
 mod lsp;
 mod model;
+mod paste;
 mod remote;
 mod review;
 mod settings;

@@ -12,7 +12,7 @@ use super::job::{EarlyExit, Job, TestText};
 use super::requirements::UnmetRequirement;
 use crate::request::Folder;
 use crate::run::{Style, TestFile, Trace};
-use crate::shell::{Failure, Outcome, pasteable, quote};
+use crate::shell::{Failure, Outcome, PastedInput};
 use crate::verdict::{Report, Status};
 
 /// What tools say when the build lacks the back end that they were asked for.
@@ -268,20 +268,14 @@ impl Planned {
                 ),
             );
         }
-        let paste = |input| pasteable(list, &self.test, &job.folder.context.toolchain, input);
-        let command = match line.stdin {
-            Stdin::Test => paste(Some(format!("< {}", quote(&self.test.path)))),
-            Stdin::Nothing => paste(None),
-            Stdin::EachOf(_) => format!(
-                "printf '%s\\n' {} | {}",
-                quote(String::from_utf8_lossy(stdin).trim_end()),
-                paste(None)
-            ),
+        let input = match line.stdin {
+            Stdin::Test => PastedInput::Test,
+            Stdin::Nothing => PastedInput::Nothing,
+            Stdin::EachOf(_) => PastedInput::Text(stdin),
         };
-        let message = format!(
-            "{}\n  to reproduce the RUN line at line {at}:\n    {command}",
-            failure.describe()
-        );
+        let command = job.reproduction(&self.test, vec![list], input);
+        let message =
+            format!("{}\n  to reproduce the RUN line at line {at}:{command}", failure.describe());
         Diagnostic::error(Some(failure.line.unwrap_or(at)), message).into()
     }
 }

@@ -4,12 +4,13 @@ use std::path::Path;
 
 use bytes::Bytes;
 use mirctl_checks::{Diagnostic, Stop};
+use mirctl_runline::CommandList;
 
 use crate::request::Folder;
 use crate::run::{RunError, Runner, Style, TestFile};
 use crate::schedule::{Priority, Quota};
 use crate::settings::{Policy, Settings};
-use crate::shell::Shell;
+use crate::shell::{PastedInput, Reproduction, Shell};
 use crate::verdict::{Report, Status};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -56,6 +57,17 @@ impl<'a> Job<'a> {
         let Job { folder, policy, priority } = self;
         let runner = Runner { context: &folder.context, policy, priority };
         Shell::new(runner, test, style, folder.environment.clone())
+    }
+
+    /// A command for the user that does what `lines` did. It starts on a line of its own.
+    pub fn reproduction(
+        self,
+        test: &TestFile,
+        lines: Vec<&CommandList>,
+        input: PastedInput,
+    ) -> String {
+        let Folder { context, environment, .. } = self.folder;
+        Reproduction { lines, input, test, context, environment }.command()
     }
 
     pub fn settings(self) -> &'a Settings {

@@ -9,7 +9,7 @@ use super::job::{EarlyExit, Job, TestText};
 use super::requirements::UnmetRequirement;
 use crate::request::LOCAL_RULES_FEATURE;
 use crate::run::{Style, TestFile, Trace};
-use crate::shell::{Failure, MISSING_BUILTINS, Shell, pasteable};
+use crate::shell::{Failure, MISSING_BUILTINS, PastedInput, Shell};
 use crate::toolchain::ToolEntry;
 use crate::verdict::{Report, Status};
 
@@ -187,9 +187,8 @@ impl Prepared {
         lines: &[(RunLine, CommandList)],
         failure: &Failure,
     ) -> Diagnostic {
-        let toolchain = &job.folder.context.toolchain;
-        let commands = lines.iter().map(|(_, list)| pasteable(list, &self.file, toolchain, None));
-        let commands: String = commands.map(|command| format!("\n    {command}")).collect();
+        let lists = lines.iter().map(|(_, list)| list).collect();
+        let commands = job.reproduction(&self.file, lists, PastedInput::Nothing);
         let (RunLine { line, text, .. }, _) = &lines[lines.len() - 1];
         let message = format!(
             "{}\n  RUN line at line {line}: {text}\n  to reproduce:{commands}",

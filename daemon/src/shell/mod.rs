@@ -13,7 +13,7 @@ use builtin::Expectation;
 use bytes::Bytes;
 use mirctl_launch::Access;
 use mirctl_runline::{Command, CommandList, Connector, Paths, Prefix, Word, environment_changes};
-pub use paste::{pasteable, quote};
+pub use paste::{PastedInput, Reproduction, quote};
 
 use crate::run::{
     Argument, Call, Completed, Exit, Output, PrivateFolder, RunError, Runner, Style, TestFile,
@@ -21,6 +21,8 @@ use crate::run::{
 };
 use crate::settings::Environment;
 
+/// The commands that this shell carries out itself.
+const BUILTINS: [&str; 4] = [":", "cd", "echo", "export"];
 /// Builtins of lit's shell that this one lacks.
 pub const MISSING_BUILTINS: [&str; 4] = ["popd", "pushd", "ulimit", "umask"];
 
