@@ -155,7 +155,7 @@ pub fn project_folder(folder: &Path) -> Option<PathBuf> {
 }
 
 /// The files at or under `path` that are new, or differ from the merge base with
-/// `revision`. Those in submodules count.
+/// `revision`. Those in submodules count, and those that a walk leaves out do not.
 pub fn changed_files(path: &Path, revision: &str) -> anyhow::Result<Vec<PathBuf>> {
     let path = crate::paths::absolute(path)?;
     let (folder, inner) = match (path.parent(), path.file_name()) {
@@ -163,5 +163,8 @@ pub fn changed_files(path: &Path, revision: &str) -> anyhow::Result<Vec<PathBuf>
         _ => (path.as_path(), OsStr::new(".")),
     };
     let repository = Repository::around(folder)?;
-    repository.changed_since(repository.merge_base(revision)?.as_deref(), folder, inner)
+    let base = repository.merge_base(revision)?;
+    let mut files = repository.changed_since(base.as_deref(), folder, inner)?;
+    files.retain(|file| mirctl_daemon::walk_reaches(&path, file));
+    Ok(files)
 }

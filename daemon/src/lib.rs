@@ -20,6 +20,7 @@ mod toolchain;
 mod verdict;
 mod watch;
 
+pub use files::walk::reaches as walk_reaches;
 pub use home::Home;
 pub use server::{Options, run};
 pub use settings::is_passed_to_tools;

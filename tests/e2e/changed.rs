@@ -93,6 +93,8 @@ fn what_lit_leaves_out_is_no_test() {
     }
     assert_eq!(world.statuses("check"), "a.ll unchanged");
     assert_eq!(world.statuses("test"), "a.ll pass");
+    world.sh("git init -q").exits(0);
+    assert_eq!(world.statuses("check --changed"), "a.ll unchanged");
 }
 
 #[test]
@@ -107,4 +109,44 @@ fn annotations_have_paths_from_the_top_of_the_repository() {
         let ran = world.sh(&format!("cd {folder}; mirctl check --format github {argument}"));
         ran.exits(1).says(&format!("::error file={file},line="));
     }
+}
+
+#[test]
+fn an_annotation_is_on_the_first_stale_line() {
+    let edited = fresh(2).replace("%x, 2", "%x, 3");
+    let world = World::with(&[("a.ll", &edited), ("crlf.ll", &edited.replace('\n', "\r\n"))]);
+    for _cold_then_warm in 0..2 {
+        let ran = world.mirctl("check --format github").exits(1);
+        ran.says("::error file=a.ll,line=8,").says("::error file=crlf.ll,line=8,");
+    }
+}
+
+#[test]
+fn a_new_test_gets_its_first_checks_and_a_hand_written_one_is_left_alone() {
+    let world = World::with(&[("old.ll", &fresh(2))]);
+    world.commit();
+    let (code, new) = (function("plus", 2), stale(2).replace(HEADER, ""));
+    let with_flags = |flags: &str| new.replace("FileCheck %s", &format!("FileCheck {flags}"));
+    let others = [
+        ("hand.ll", hand_written("leal")),
+        (
+            "prefix.ll",
+            with_flags("%s -check-prefixes=A,B -allow-unused-prefixes") + "; B-COUNT-1: retq\n",
+        ),
+        ("implicit.ll", with_flags("%s --implicit-check-not=imul")),
+        ("elsewhere.ll", with_flags("%S/hand.ll")),
+        ("crash.ll", format!("; RUN: llc < %s -mtriple=x86_64--\n{code}")),
+        ("xfail.ll", format!("; XFAIL: *\n{new}")),
+        ("kept-out.ll", format!("; NOTE: Do not autogenerate\n{new}")),
+        ("input.ll", code.clone()),
+        ("Inputs/deep/input.ll", new.clone()),
+    ];
+    others.iter().for_each(|(name, text)| world.write(name, text));
+    world.mirctl("check --changed").exits(0);
+    world.write("new.ll", &new);
+    world.write("crlf.ll", with_flags("%s --check-prefix X86").replace('\n', "\r\n"));
+    assert_eq!(world.statuses("check --changed --update-only"), "");
+    assert_eq!(world.statuses("update --changed"), "crlf.ll updated, new.ll updated");
+    assert_eq!(world.statuses("test crlf.ll new.ll"), "crlf.ll pass, new.ll pass");
+    others.iter().for_each(|(name, text)| assert_eq!(&world.read(name), text));
 }

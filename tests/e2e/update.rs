@@ -28,7 +28,7 @@ fn check_writes_nothing_and_its_diff_applies() {
     world.sh("git apply ../fix.patch").exits(0);
     assert_eq!(world.read("a b.ll"), fresh(2));
     world.write("c,d.ll", stale(3));
-    world.mirctl("check --format github").exits(1).says("::error file=c%2Cd.ll,line=1");
+    world.mirctl("check --format github").exits(1).says("::error file=c%2Cd.ll,line=5");
 }
 
 #[test]

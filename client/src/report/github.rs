@@ -43,7 +43,7 @@ pub fn annotations(report: &Report) -> String {
     };
     let stale = is_stale.then(|| {
         let command = format!("mirctl update {}", mirctl_daemon::quote(&name));
-        annotate(true, None, &format!("its checks are stale; run `{command}`"))
+        annotate(true, report.first_stale_line, &format!("its checks are stale; run `{command}`"))
     });
     let others =
         report.diagnostics.iter().map(|found| annotate(found.is_error, found.line, &found.message));

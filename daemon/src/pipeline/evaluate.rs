@@ -9,6 +9,7 @@ use mirctl_checks::Diagnostic;
 use mirctl_store::Table;
 
 use super::job::{EarlyExit, Job, TestText};
+use super::review::first_changed_line;
 use super::{ATTEMPTS, Purpose, Selection, generate, history, lit};
 use crate::engine::Engine;
 use crate::key::Key;
@@ -134,6 +135,8 @@ fn keep(
     }
     report.change_id =
         report.new_text.as_ref().map(|new| Key::new("change").hash(digest).bytes(new).finish());
+    report.first_stale_line =
+        report.new_text.as_ref().map(|new| first_changed_line(text.bytes, new));
     (report.compiled, report.cached) = (trace.compiled, trace.cached);
     // An editor's text changes with every pause, and its runs are cached anyway.
     if !text.is_on_disk {
@@ -145,6 +148,7 @@ fn keep(
         compiled: trace.compiled,
         cached: trace.cached,
         change_id: report.change_id,
+        first_stale_line: report.first_stale_line,
         inputs: trace.inputs.into_iter().collect(),
         is_uncacheable: trace.is_uncacheable,
     };

@@ -6,6 +6,7 @@ mod generate;
 mod history;
 mod job;
 mod lit;
+mod new_test;
 mod outputs;
 mod requirements;
 mod review;

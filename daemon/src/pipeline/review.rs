@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use blake3::Hash;
+use bstr::ByteSlice;
 use mirctl_checks::review;
 use mirctl_store::Table;
 use similar::{Algorithm, TextDiff};
@@ -54,6 +55,14 @@ impl Review {
             Diff::WithoutRenaming => hunks(old, &review::without_renaming(old, new)),
         };
     }
+}
+
+/// The first line of `old` that differs from `new` by more than its line end, from 1. It is always
+/// a line that `old` has.
+pub(super) fn first_changed_line(old: &[u8], new: &[u8]) -> u32 {
+    let old = mirctl_checks::without_byte_order_mark(old);
+    let equal = old.lines().zip(new.lines()).take_while(|(old, new)| old == new).count();
+    (equal + 1).min(old.lines().count()).max(1) as u32
 }
 
 fn hunks(old: &[u8], new: &[u8]) -> Vec<u8> {

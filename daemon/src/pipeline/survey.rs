@@ -9,6 +9,7 @@ use foldhash::{HashSet, HashSetExt};
 
 use super::Purpose;
 use super::evaluate::known_verdict;
+use super::new_test::awaits_first_checks;
 use crate::files::{Stamp, walk};
 use crate::request::{Folder, Request};
 use crate::schedule::CORES;
@@ -64,7 +65,8 @@ struct Candidate {
 }
 
 impl Survey {
-    /// Blocks. With `only_tests`, a named file counts only if its folder would give it.
+    /// Blocks. With `only_tests`, a named file counts only if its folder would give it, or if it
+    /// awaits its first generated checks.
     pub fn take(
         request: &Request,
         paths: &[PathBuf],
@@ -79,7 +81,7 @@ impl Survey {
             paths[0].display()
         );
         let mut survey = Survey::default();
-        let candidates = survey.list(paths, selection, only_tests);
+        let candidates = survey.list(request, paths, selection, only_tests);
         // Not on rayon's shared threads: this work may wait for a linker, and hashes on them.
         let next = AtomicUsize::new(0);
         let work = || {
@@ -113,6 +115,7 @@ impl Survey {
 
     fn list(
         &mut self,
+        request: &Request,
         paths: &[PathBuf],
         selection: Selection,
         only_tests: bool,
@@ -122,8 +125,16 @@ impl Survey {
             !only_tests
                 || path.iter().rev().take(2).all(|name| walk::reaches("".as_ref(), name.as_ref()))
         };
+        let is_new_test = |path: &Path| {
+            selection == Selection::Generated
+                && walk::has_test_extension(path)
+                && request.folder_of(path).is_ok_and(|folder| awaits_first_checks(&folder, path))
+        };
         let mut candidates: Vec<_> = (files.into_iter().filter(|path| may_count(path)))
-            .map(|path| Candidate { path: path.clone(), is_named: !only_tests })
+            .map(|path| Candidate {
+                path: path.clone(),
+                is_named: !only_tests || is_new_test(path),
+            })
             .collect();
         for found in folders.into_iter().flat_map(|folder| walk::files(folder)) {
             match found {

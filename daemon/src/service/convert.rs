@@ -92,6 +92,7 @@ impl From<Report> for proto::Report {
             diagnostics: diagnostics(report.diagnostics),
             diff: report.diff,
             changes: report.changes.into_iter().map(function_change).collect(),
+            first_stale_line: report.first_stale_line,
             change_id: report.change_id.map(|id| id.as_bytes().to_vec()).unwrap_or_default(),
         }
     }

@@ -23,6 +23,7 @@ pub struct Verdict {
     pub cached: u32,
     /// Identifies the old and the new text of a stale test. The store has the new one under it.
     pub change_id: Option<Hash>,
+    pub first_stale_line: Option<u32>,
     pub inputs: Vec<Input>,
     /// A command must run the test again. Only a watch keeps such a verdict, for `status`: its
     /// runs are confined and observed, so the test was held, crashed or lacked a tool.
@@ -43,6 +44,7 @@ impl Verdict {
             cached: self.cached,
             diagnostics: self.diagnostics.clone(),
             change_id: self.change_id,
+            first_stale_line: self.first_stale_line,
             ..Report::new(path.to_owned(), self.status)
         }
     }

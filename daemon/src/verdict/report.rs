@@ -41,6 +41,8 @@ pub struct Report {
     pub diff: Vec<u8>,
     pub changes: Vec<FunctionChange>,
     pub change_id: Option<Hash>,
+    /// The first line that regenerating changes, from 1.
+    pub first_stale_line: Option<u32>,
     /// Of a stale test, until it has been reviewed and written.
     pub new_text: Option<Bytes>,
     /// One of LLVM's tools that the test needs is not built.
@@ -58,6 +60,7 @@ impl Report {
             diff: Vec::new(),
             changes: Vec::new(),
             change_id: None,
+            first_stale_line: None,
             new_text: None,
             lacks_tool: false,
         }
