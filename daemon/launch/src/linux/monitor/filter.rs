@@ -1,16 +1,11 @@
 //! The seccomp filters, which choose the system calls that are held for the monitor.
 
-use std::collections::BTreeMap;
-use std::error::Error;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::LazyLock;
 
 use libc::*;
-use seccompiler::{
-    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
-    SeccompRule,
-};
 
+use super::bpf::{self, Rule};
 use super::calls::Call;
 
 /// Calls that touch nothing outside the process.
@@ -43,16 +38,6 @@ const HARMLESS_HERE: &[c_long] = &[];
 
 const FADVISE: c_long = if cfg!(target_arch = "x86_64") { 221 } else { 223 };
 
-/// Above the number of any system call.
-const CALL_NUMBERS: c_long = 1024;
-/// Each call that stands for `fstat` when it has `AT_EMPTY_PATH`, and the argument with its flags.
-/// Opening the file has shown all that `fstat` does.
-const STATS: [(c_long, u8); 2] = [(SYS_newfstatat, 3), (SYS_statx, 2)];
-
-/// Each instruction is a `sock_filter`.
-type Compiled = Result<Vec<u64>, Box<dyn Error + Send + Sync>>;
-type Condition = (c_long, u8, SeccompCmpArgLen, SeccompCmpOp, u64);
-
 /// An `execve` passes if this is its unused fourth argument. Only the one that starts the tool
 /// knows it: the kernel clears the registers, and a process cannot read its own filter.
 pub(in super::super) fn exec_password() -> u64 {
@@ -61,79 +46,63 @@ pub(in super::super) fn exec_password() -> u64 {
 }
 
 /// Holds the calls that an observer must see and, if asked, the run's exit.
-pub(super) fn observing(holds_exit: bool) -> Result<&'static [u64], String> {
-    static FILTERS: LazyLock<[Compiled; 2]> =
-        LazyLock::new(|| [false, true].map(compile_observing));
-    instructions(&FILTERS[usize::from(holds_exit)])
+pub(super) fn observing(holds_exit: bool) -> &'static [u64] {
+    static FILTERS: LazyLock<[Vec<u64>; 2]> = LazyLock::new(|| {
+        [Rule::Pass, Rule::Hold].map(|for_exit| {
+            bpf::compile(|call| match observed_rule(call) {
+                _ if call == SYS_exit_group => for_exit.clone(),
+                rule => rule.unwrap_or(Rule::Pass),
+            })
+        })
+    });
+    &FILTERS[usize::from(holds_exit)]
 }
 
 /// Holds all but harmless calls. A forked run sees its filter, but Landlock lets it execute nothing.
-pub(super) fn confining() -> Result<&'static [u64], String> {
-    static FILTER: LazyLock<Compiled> = LazyLock::new(compile_confining);
-    instructions(&FILTER)
-}
-
-fn instructions(filter: &Compiled) -> Result<&[u64], String> {
-    filter.as_deref().map_err(|error| format!("no seccomp filter: {error}"))
-}
-
-fn compile_observing(holds_exit: bool) -> Compiled {
-    use SeccompCmpArgLen::{Dword, Qword};
-    use SeccompCmpOp::{MaskedEq, Ne};
-    let held = (0..CALL_NUMBERS).filter(|&call| Call::observed(call, [0; 6]).is_some());
-    let by_name = STATS.map(|(call, at)| (call, at, Dword, MaskedEq(AT_EMPTY_PATH as u64), 0));
-    let conditions = by_name.into_iter().chain([(SYS_execve, 3, Qword, Ne, exec_password())]);
-    compile(held.chain(holds_exit.then_some(SYS_exit_group)), conditions, true)
-}
-
-fn compile_confining() -> Compiled {
-    use SeccompCmpArgLen::{Dword, Qword};
-    use SeccompCmpOp::{Eq, MaskedEq};
-    let empty = AT_EMPTY_PATH as u64;
-    let commands = [F_DUPFD, F_DUPFD_CLOEXEC, F_GETFD, F_SETFD, F_GETFL, F_SETFL];
-    let queries = [TCGETS, TCGETS2, TIOCGWINSZ, FIONREAD];
-    let options = [PR_SET_NAME, PR_GET_NAME, PR_CAPBSET_READ];
-    let conditional = [
-        (SYS_mmap, 2, Dword, MaskedEq(PROT_EXEC as u64), 0),
-        (SYS_mprotect, 2, Dword, MaskedEq(PROT_EXEC as u64), 0),
-        (SYS_clone, 0, Dword, MaskedEq(CLONE_THREAD as u64), CLONE_THREAD as u64),
-        (SYS_prlimit64, 0, Dword, Eq, 0),
-        (SYS_execve, 3, Qword, Eq, exec_password()),
-    ];
-    let conditional = conditional
-        .into_iter()
-        .chain(STATS.map(|(call, at)| (call, at, Dword, MaskedEq(empty), empty)))
-        .chain(commands.map(|command| (SYS_fcntl, 1, Dword, Eq, command as u64)))
-        .chain(queries.map(|query| (SYS_ioctl, 1, Dword, Eq, query)))
-        .chain(options.map(|option| (SYS_prctl, 0, Dword, Eq, option as u64)));
-    compile(HARMLESS.iter().chain(HARMLESS_HERE).copied(), conditional, false)
-}
-
-/// A filter that holds the listed calls, or else all others. A call with conditions counts as
-/// listed when one of them is met.
-fn compile(
-    calls: impl Iterator<Item = c_long>,
-    conditions: impl Iterator<Item = Condition>,
-    holds_listed: bool,
-) -> Compiled {
-    let mut listed: BTreeMap<_, Vec<_>> = calls.map(|call| (call, Vec::new())).collect();
-    for (call, argument, width, comparison, value) in conditions {
-        let condition = SeccompCondition::new(argument, width, comparison, value)?;
-        listed.entry(call).or_default().push(SeccompRule::new(vec![condition])?);
-    }
-
-    // seccompiler has no action for notifying, so tracing stands in for it until the end.
-    let action = |holds| if holds { SeccompAction::Trace(0) } else { SeccompAction::Allow };
-    let architecture = std::env::consts::ARCH.try_into()?;
-    let filter =
-        SeccompFilter::new(listed, action(!holds_listed), action(holds_listed), architecture)?;
-    let program = BpfProgram::try_from(filter)?.into_iter().map(|step| {
-        let is_held = u32::from(step.code) == BPF_RET | BPF_K && step.k == SECCOMP_RET_TRACE;
-        let operand = if is_held { SECCOMP_RET_USER_NOTIF } else { step.k };
-        u64::from(step.code)
-            | u64::from(step.jt) << 16
-            | u64::from(step.jf) << 24
-            | u64::from(operand) << 32
+pub(super) fn confining() -> &'static [u64] {
+    static FILTER: LazyLock<Vec<u64>> = LazyLock::new(|| {
+        bpf::compile(|call| observed_rule(call).unwrap_or_else(|| confined_rule(call)))
     });
-    Ok(program.collect())
+    &FILTER
+}
+
+#[expect(non_upper_case_globals, reason = "libc's names")]
+fn observed_rule(call: c_long) -> Option<Rule> {
+    match call {
+        // With this flag they stand for `fstat`, which shows no more than opening the file did.
+        SYS_newfstatat => Some(pass_with_flag(3, AT_EMPTY_PATH, true)),
+        SYS_statx => Some(pass_with_flag(2, AT_EMPTY_PATH, true)),
+        SYS_execve => {
+            Some(Rule::PassIf { argument: 3, mask: u64::MAX, values: vec![exec_password()] })
+        }
+        _ => Call::observed(call, [0; 6]).map(|_| Rule::Hold),
+    }
+}
+
+#[expect(non_upper_case_globals, reason = "libc's names")]
+fn confined_rule(call: c_long) -> Rule {
+    match call {
+        SYS_mmap | SYS_mprotect => pass_with_flag(2, PROT_EXEC, false),
+        SYS_clone => pass_with_flag(0, CLONE_THREAD, true),
+        SYS_prlimit64 => pass_with_value(0, &[0]),
+        SYS_fcntl => {
+            pass_with_value(1, &[F_DUPFD, F_DUPFD_CLOEXEC, F_GETFD, F_SETFD, F_GETFL, F_SETFL])
+        }
+        SYS_ioctl => {
+            pass_with_value(1, &[TCGETS, TCGETS2, TIOCGWINSZ, FIONREAD].map(|it| it as c_int))
+        }
+        SYS_prctl => pass_with_value(0, &[PR_SET_NAME, PR_GET_NAME, PR_CAPBSET_READ]),
+        _ if HARMLESS.contains(&call) || HARMLESS_HERE.contains(&call) => Rule::Pass,
+        _ => Rule::Hold,
+    }
+}
+
+fn pass_with_flag(argument: u32, flag: c_int, is_set: bool) -> Rule {
+    let mask = flag as u64;
+    Rule::PassIf { argument, mask, values: vec![if is_set { mask } else { 0 }] }
+}
+
+fn pass_with_value(argument: u32, values: &[c_int]) -> Rule {
+    let values = values.iter().map(|&value| u64::from(value as u32)).collect();
+    Rule::PassIf { argument, mask: u32::MAX.into(), values }
 }

@@ -1,6 +1,6 @@
 //! The descriptor on which a seccomp filter announces the system calls that it holds.
 
-#![expect(unsafe_code, reason = "neither rustix nor seccompiler wraps seccomp notifications")]
+#![expect(unsafe_code, reason = "rustix does not wrap seccomp notifications")]
 
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};

@@ -5,6 +5,7 @@
 //! harmless. Landlock enforces the rules for files, but tells nobody of a denial, so the monitor
 //! also denies and records whatever the rules forbid.
 
+mod bpf;
 mod calls;
 mod confine;
 mod filter;
@@ -61,7 +62,7 @@ impl<'a> Monitoring<'a> {
             None => return Ok(None),
         };
         let ruleset = rules.as_ref().map(Rules::ruleset).transpose()?;
-        Ok(Some(Self { filter: filter.map_err(io::Error::other)?, ruleset, rules, observation }))
+        Ok(Some(Self { filter, ruleset, rules, observation }))
     }
 
     pub fn start(self, pid: Pid, listener: Option<OwnedFd>) -> io::Result<Monitor<'a>> {
