@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use bstr::ByteSlice;
 use foldhash::{HashMap, HashSet};
 
-use super::stable_names::{self, Shape};
+use super::stable_names::{self, Template};
 use super::values::{Class, Value, Wanted, values};
 use crate::output::ir::AliasTags;
 use crate::prefixes::PrefixId;
@@ -169,9 +169,13 @@ impl<'a> Captures<'a> {
             let holes = mentions
                 .iter()
                 .map(|(value, index)| (value.range.clone(), &self.variables[*index].name[..]));
-            Shape::new(line, holes)
+            Template::new(line, holes)
         });
-        stable_names::choose(old_checks.iter().map(|check| Shape::of_check(check)), new, &is_fixed)
+        stable_names::choose(
+            old_checks.iter().map(|check| Template::of_check(check)),
+            new,
+            &is_fixed,
+        )
     }
 
     fn write(

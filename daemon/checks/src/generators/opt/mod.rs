@@ -1,6 +1,7 @@
 //! `update_test_checks.py`: checks for the IR that `opt` prints.
 
 mod captures;
+mod equal_lines;
 mod function;
 mod globals;
 mod stable_names;

@@ -10,29 +10,27 @@ use std::ops::Range;
 use bstr::ByteSlice;
 use foldhash::HashMap;
 
+use super::equal_lines::{EqualLines, Key, NEW, OLD, Stretch, length};
 use crate::splice::Splice;
 use crate::text::{Scan, is_blank, is_digit};
 
 /// A line with holes for its variables.
-pub struct Shape<'a> {
-    template: Vec<u8>,
+pub struct Template<'a> {
+    text: Vec<u8>,
     names: Vec<&'a [u8]>,
 }
 
-impl<'a> Shape<'a> {
+impl<'a> Template<'a> {
     pub fn new(line: &[u8], holes: impl Iterator<Item = (Range<usize>, &'a [u8])>) -> Self {
         let (mut template, mut names) = (Splice::new(line), Vec::new());
         for (range, name) in holes {
             template.replace(range).push(b'\n');
             names.push(name);
         }
-        Self {
-            template: template.finish().past(is_blank).without_trailing(is_blank).to_vec(),
-            names,
-        }
+        Self { text: template.finish().past(is_blank).without_trailing(is_blank).to_vec(), names }
     }
 
-    /// The shape of an old check's pattern.
+    /// The template of an old check's pattern.
     pub fn of_check(pattern: &'a [u8]) -> Self {
         let mut from = 0;
         let holes = memchr::memchr_iter(b'[', pattern).filter_map(|at| {
@@ -51,13 +49,16 @@ impl<'a> Shape<'a> {
 
 type NameId = usize;
 
-struct Line {
+/// A [`Template`] with numbers in place of its text and names.
+#[derive(PartialEq)]
+struct InternedLine {
     template: usize,
     names: Vec<NameId>,
 }
 
+/// What happens to a name.
 #[derive(Clone, Copy, PartialEq)]
-enum Fate {
+enum Renaming {
     /// Only the old checks have this name.
     Unused,
     Becomes(NameId),
@@ -88,45 +89,79 @@ impl Agreement {
 struct Names<'a> {
     ids: HashMap<&'a [u8], NameId>,
     spellings: Vec<&'a [u8]>,
-    fates: Vec<Fate>,
+    renamings: Vec<Renaming>,
     taken: Vec<bool>,
+    /// The names that have been settled or taken, in that order.
+    history: Vec<NameId>,
 }
 
 /// The new names that have to change. Those for which `is_fixed` holds never do.
 pub fn choose<'a>(
-    old: impl Iterator<Item = Shape<'a>>,
-    new: impl Iterator<Item = Shape<'a>>,
+    old: impl Iterator<Item = Template<'a>>,
+    new: impl Iterator<Item = Template<'a>>,
     is_fixed: &dyn Fn(&[u8]) -> bool,
 ) -> HashMap<Vec<u8>, Vec<u8>> {
     let (mut names, mut templates) = (Names::default(), HashMap::default());
-    let mut number = |shape: Shape<'a>, is_new: bool| {
+    let mut number = |line: Template<'a>, is_new: bool| {
         let next = templates.len();
-        let template = *templates.entry(shape.template).or_insert(next);
-        Line {
+        let template = *templates.entry(line.text).or_insert(next);
+        InternedLine {
             template,
-            names: shape.names.iter().map(|name| names.intern(name, is_new, is_fixed)).collect(),
+            names: line.names.iter().map(|name| names.intern(name, is_new, is_fixed)).collect(),
         }
     };
-    let new: Vec<Line> = new.map(|shape| number(shape, true)).collect();
-    let old: Vec<Line> = old.map(|shape| number(shape, false)).collect();
+    let new: Vec<InternedLine> = new.map(|line| number(line, true)).collect();
+    let old: Vec<InternedLine> = old.map(|line| number(line, false)).collect();
 
-    let mut stretches = vec![(0..old.len(), 0..new.len())];
-    while let Some((old_range, new_range)) = stretches.pop() {
-        let Some(best) = names.best_agreement(&old[old_range.clone()], &new[new_range.clone()])
-        else {
-            continue;
-        };
-        names.settle(&best);
-        let (mut old_end, mut new_end) = (old_range.end, new_range.end);
-        let pairs =
-            best.pairs.iter().rev().map(|(o, n)| (old_range.start + o, new_range.start + n));
-        for (old_line, new_line) in pairs {
-            stretches.push((old_line + 1..old_end, new_line + 1..new_end));
-            (old_end, new_end) = (old_line, new_line);
+    if old == new {
+        return HashMap::default();
+    }
+    let lines = [old, new];
+    let mut mentions = vec![[Vec::new(), Vec::new()]; names.spellings.len()];
+    for side in [OLD, NEW] {
+        for (index, line) in lines[side].iter().enumerate() {
+            line.names.iter().for_each(|&name| mentions[name][side].push(index));
         }
-        stretches.push((old_range.start..old_end, new_range.start..new_end));
+    }
+
+    // A stretch may come with its parent's groups, and the length that `history` had for those.
+    let whole: Stretch = lines.each_ref().map(|side| 0..side.len());
+    let mut pending = vec![(whole, None::<(EqualLines, usize)>)];
+    while let Some((stretch, inherited)) = pending.pop() {
+        let key = |side: usize, index: usize| names.key(side, &lines[side][index]);
+        let mut equal = match inherited {
+            None => EqualLines::new(stretch.clone(), key),
+            Some((mut equal, known)) => {
+                equal.narrow(stretch.clone());
+                for mentions in names.history[known..].iter().map(|&name| &mentions[name]) {
+                    equal.regroup(mentions, key);
+                }
+                equal
+            }
+        };
+        let Some(best) = names.best_agreement(&lines, equal.pairs()) else { continue };
+        let mut groups = Some((equal, names.history.len()));
+        names.settle(&best);
+        for part in parts_between(&stretch, &best.pairs) {
+            // A chain of like instructions gives up one line at a time. Grouping the rest anew
+            // each time would be quadratic.
+            let inherited = groups.take_if(|_| 2 * length(&part) > length(&stretch));
+            pending.push((part, inherited));
+        }
     }
     names.changes(is_fixed)
+}
+
+/// The parts of a stretch between these pairs that have both old and new lines, last first.
+fn parts_between(stretch: &Stretch, pairs: &[(usize, usize)]) -> Vec<Stretch> {
+    let (mut rest, mut parts) = (stretch.clone(), Vec::new());
+    for &(old, new) in pairs.iter().rev() {
+        parts.push([old + 1..rest[OLD].end, new + 1..rest[NEW].end]);
+        (rest[OLD].end, rest[NEW].end) = (old, new);
+    }
+    parts.push(rest);
+    parts.retain(|part| !part.iter().any(Range::is_empty));
+    parts
 }
 
 impl<'a> Names<'a> {
@@ -134,7 +169,7 @@ impl<'a> Names<'a> {
         *self.ids.entry(name).or_insert_with(|| {
             let id = self.spellings.len();
             self.spellings.push(name);
-            self.fates.push(if is_new { Fate::Becomes(id) } else { Fate::Unused });
+            self.renamings.push(if is_new { Renaming::Becomes(id) } else { Renaming::Unused });
             self.taken.push(is_fixed(name));
             id
         })
@@ -142,24 +177,29 @@ impl<'a> Names<'a> {
 
     /// The final name of a new variable, once it has one.
     fn settled(&self, new: NameId) -> Option<NameId> {
-        match self.fates[new] {
-            Fate::Becomes(name) if self.taken[name] => Some(name),
+        match self.renamings[new] {
+            Renaming::Becomes(name) if self.taken[name] => Some(name),
             _ => None,
         }
     }
 
-    fn best_agreement(&self, old: &[Line], new: &[Line]) -> Option<Agreement> {
-        if old.is_empty() || new.is_empty() {
-            return None;
-        }
-        let key = |line: &Line, settled: &dyn Fn(NameId) -> Option<NameId>| {
-            let names = line.names.iter().map(|&name| settled(name).unwrap_or(NameId::MAX));
-            names.chain([line.template]).collect()
+    /// What a line must have in common with one that it is paired with: its text and settled names.
+    fn key(&self, side: usize, line: &InternedLine) -> Key {
+        let settled = |name: NameId| match side {
+            OLD => self.taken[name].then_some(name),
+            _ => self.settled(name),
         };
-        let old_keys = old.iter().map(|line| key(line, &|name| self.taken[name].then_some(name)));
-        let new_keys = new.iter().map(|line| key(line, &|name| self.settled(name)));
+        let names = line.names.iter().map(|&name| settled(name).unwrap_or(NameId::MAX));
+        names.chain([line.template]).collect()
+    }
+
+    fn best_agreement(
+        &self,
+        [old, new]: &[Vec<InternedLine>; 2],
+        pairs: Vec<(usize, usize)>,
+    ) -> Option<Agreement> {
         let mut agreements: Vec<Agreement> = Vec::new();
-        for (old_line, new_line) in longest_chain(equal_pairs(old_keys, new_keys)) {
+        for (old_line, new_line) in longest_chain(pairs) {
             // Equal keys mean that the settled names of the two lines agree.
             let both = new[new_line].names.iter().copied().zip(old[old_line].names.iter().copied());
             let open: Vec<(NameId, NameId)> =
@@ -184,10 +224,11 @@ impl<'a> Names<'a> {
 
     fn settle(&mut self, agreement: &Agreement) {
         for (&new, &old) in &agreement.new_to_old {
-            self.fates[new] = Fate::Becomes(old);
+            self.renamings[new] = Renaming::Becomes(old);
             self.taken[old] = true;
-            if new != old && self.fates[old] == Fate::Becomes(old) {
-                self.fates[old] = Fate::Displaced;
+            self.history.extend([new, old]);
+            if new != old && self.renamings[old] == Renaming::Becomes(old) {
+                self.renamings[old] = Renaming::Displaced;
             }
         }
     }
@@ -197,13 +238,14 @@ impl<'a> Names<'a> {
         let mut changes = HashMap::default();
         let mut invented = foldhash::HashSet::default();
         let is_in_use = |name: &[u8]| {
-            let is_taken = |&id: &NameId| self.taken[id] || self.fates[id] == Fate::Becomes(id);
+            let is_taken =
+                |&id: &NameId| self.taken[id] || self.renamings[id] == Renaming::Becomes(id);
             self.ids.get(name).map_or_else(|| is_fixed(name), is_taken)
         };
-        for (id, (&name, fate)) in self.spellings.iter().zip(&self.fates).enumerate() {
-            let changed = match *fate {
-                Fate::Becomes(other) if other != id => Some(self.spellings[other].to_vec()),
-                Fate::Displaced => {
+        for (id, (&name, renaming)) in self.spellings.iter().zip(&self.renamings).enumerate() {
+            let changed = match *renaming {
+                Renaming::Becomes(other) if other != id => Some(self.spellings[other].to_vec()),
+                Renaming::Displaced => {
                     let stem = name.without_trailing(is_digit);
                     let first: u64 = name[stem.len()..].to_str_lossy().parse().unwrap_or(1);
                     (u128::from(first)..)
@@ -226,36 +268,6 @@ fn is_one_to_one(renaming: &[(NameId, NameId)]) -> bool {
             own.insert(new, old);
             is_allowed
         })
-}
-
-/// Pairs of equal lines: all of those that occur once, and of the others the rarest first, up to
-/// twice the number of lines.
-fn equal_pairs(
-    old: impl ExactSizeIterator<Item = Vec<usize>>,
-    new: impl ExactSizeIterator<Item = Vec<usize>>,
-) -> Vec<(usize, usize)> {
-    let budget = 2 * (old.len() + new.len());
-    let mut group_of = HashMap::default();
-    let mut groups: Vec<(Vec<usize>, Vec<usize>)> = Vec::new();
-    for (line, key) in old.enumerate() {
-        let group = *group_of.entry(key).or_insert(groups.len());
-        groups.resize_with(groups.len().max(group + 1), Default::default);
-        groups[group].0.push(line);
-    }
-    for (line, key) in new.enumerate() {
-        if let Some(&group) = group_of.get(&key) {
-            groups[group].1.push(line);
-        }
-    }
-    groups.sort_by_key(|(old, new)| old.len() * new.len());
-    let mut pairs = Vec::new();
-    for (old, new) in &groups {
-        if pairs.len() + old.len() * new.len() > budget {
-            break;
-        }
-        pairs.extend(old.iter().flat_map(|&old| new.iter().map(move |&new| (old, new))));
-    }
-    pairs
 }
 
 /// The most pairs that rise in both coordinates, by patience sorting.
