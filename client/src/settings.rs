@@ -77,6 +77,9 @@ pub struct GeneratorArgs {
     /// Add the prefixes that resolve conflicts, and remove unused prefixes and checks
     #[arg(long)]
     fix_prefixes: bool,
+    /// Replace hand-written checks with generated ones, and list what is no longer asserted
+    #[arg(long)]
+    convert: bool,
     #[command(flatten)]
     pub script: ScriptFlags,
 }
@@ -160,6 +163,7 @@ impl GeneratorArgs {
             generator: self.generator.clone(),
             force: self.force,
             fix_prefixes: self.fix_prefixes,
+            convert: self.convert,
             ..settings
         }
     }

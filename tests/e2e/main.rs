@@ -8,6 +8,7 @@ mod confinement;
 mod daemon;
 mod editors;
 mod faults;
+mod guard;
 mod inputs;
 mod inspect;
 mod limits;

@@ -46,7 +46,7 @@ fn interactive_writes_only_what_is_accepted() {
 fn a_prefix_conflict_is_refused_with_its_repair_and_then_repaired() {
     let runs =
         format!("{}{}", RUN.replace(" |", " -mattr=+sse2 |"), RUN.replace(" |", " -mattr=+avx |"));
-    let body = "\ndefine float @twice(float %x) {\n; CHECK-LABEL: twice:\n; CHECK: addss\n  %y = fadd float %x, %x\n  ret float %y\n}\n";
+    let body = "\ndefine float @twice(float %x) {\n; CHECK-LABEL: twice:\n; CHECK:       addss\n  %y = fadd float %x, %x\n  ret float %y\n}\n";
     let test = format!("{HEADER}{runs}{body}");
     let world = World::with(&[("a.ll", &test)]);
     world.mirctl("update").exits(1).says("twice").says("--fix-prefixes").says("AVX");

@@ -103,14 +103,12 @@ fn a_crash_is_reported_each_time_and_the_file_stays() {
 #[test]
 fn what_the_build_lacks_skips_the_file_unless_forced() {
     let needs_asserts = stale(2).replace(RUN, &format!("{RUN}; REQUIRES: asserts\n"));
-    let unknown_script = stale(2).replace("update_llc", "update_cc");
     let world = World::with(&[
         ("asserts.ll", &needs_asserts),
         ("target.ll", &stale_with("llc < %s -mtriple=dxil-- | llc -mtriple=x86_64--")),
-        ("cc.ll", &unknown_script),
     ]);
-    let ran = world.mirctl("update").exits(0).says("3 skipped").says("REQUIRES: asserts");
-    ran.says("lacks the target").says("update_cc_test_checks.py");
+    let ran = world.mirctl("update").exits(0).says("2 skipped").says("REQUIRES: asserts");
+    ran.says("lacks the target");
     assert_eq!(world.statuses("update --force asserts.ll"), "asserts.ll updated");
 }
 
@@ -119,7 +117,7 @@ fn an_llc_test_that_only_stops_at_mir_keeps_its_checks() {
     let test = stale_with("llc < %s -mtriple=x86_64-- -stop-after=finalize-isel")
         + "; CHECK: name: plus\n";
     let world = World::with(&[("a.ll", &test)]);
-    world.mirctl("update").exits(0).says("skipped").says("update_mir_test_checks.py");
+    world.mirctl("update").exits(1).says("refused").says("update_mir_test_checks.py");
     assert_eq!(world.read("a.ll"), test);
     // With no function in it, the script gets through.
     world.write("a.ll", test.replace(&function("plus", 2), ""));

@@ -22,6 +22,9 @@ pub fn merge(args: &MergeArgs) -> anyhow::Result<Outcome> {
     std::fs::write(&args.ours, &merged.text)
         .with_context(|| format!("{}: cannot write it", args.ours.display()))?;
     let name = args.name.as_ref().unwrap_or(&args.ours);
+    for warning in &merged.warnings {
+        _ = writeln!(stderr(), "{}", printable(&format!("{}: {warning}", name.display())));
+    }
     if merged.needs_update {
         let first = if merged.conflicts > 0 { "resolve its conflicts, then " } else { "" };
         let command = format!("mirctl update {}", mirctl_daemon::quote(name));

@@ -6,6 +6,7 @@ use crate::directive::Kind;
 use crate::header;
 use crate::outline::{Units, outline};
 
+/// One check line.
 #[derive(Clone, Copy)]
 pub struct Check<'a> {
     /// Its 0-based line.
@@ -20,6 +21,7 @@ pub struct Block<'a> {
     pub checks: Vec<Check<'a>>,
 }
 
+/// All blocks of a test.
 #[derive(Default)]
 pub struct Blocks<'a> {
     /// In order of appearance. Checks outside any function belong to the unit with no name.
@@ -38,7 +40,7 @@ impl<'a> Blocks<'a> {
                 continue;
             }
             if current.is_none_or(|(known, _)| known != key) {
-                current = is_wanted(check.prefix).then(|| (key, all.place(key)));
+                current = is_wanted(check.prefix).then(|| (key, all.indices(key)));
             }
             if let Some((_, (unit, block))) = current {
                 let check = Check { index: entry.index, kind: check.kind, pattern };
@@ -48,7 +50,8 @@ impl<'a> Blocks<'a> {
         all
     }
 
-    fn place(&mut self, (unit, prefix): (&'a [u8], &'a [u8])) -> (usize, usize) {
+    /// The indices of a unit and of its block for a prefix. Adds them if they are new.
+    fn indices(&mut self, (unit, prefix): (&'a [u8], &'a [u8])) -> (usize, usize) {
         let position = *self.positions.entry(unit).or_insert_with(|| {
             self.units.push((unit, Vec::new()));
             self.units.len() - 1

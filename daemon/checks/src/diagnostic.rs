@@ -1,5 +1,6 @@
 //! What the user is told about a test.
 
+use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 
 /// Whether a finding stops the file from being written.
@@ -24,27 +25,32 @@ impl Diagnostic {
         Self { line, severity: Severity::Error, message: message.into() }
     }
 
+    pub fn is_error(&self) -> bool {
+        self.severity == Severity::Error
+    }
+
     /// A finding that is only reported.
     pub fn warning(line: Option<usize>, message: impl Into<String>) -> Self {
         Self { line, severity: Severity::Warning, message: message.into() }
     }
 }
 
-/// Why a test has no plan.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Stop {
-    /// The test is not one to regenerate.
-    Skipped(Diagnostic),
-    /// The test should be regenerated, and cannot be.
-    Refused(Diagnostic),
+/// The first few items, and how many more there are.
+pub(crate) fn listed(items: impl IntoIterator<Item = String>) -> String {
+    const SHOWN: usize = 5;
+    let items: Vec<String> = items.into_iter().collect();
+    match items.len() {
+        count if count > SHOWN => {
+            format!("{} and {} more", items[..SHOWN].join(", "), count - SHOWN)
+        }
+        _ => items.join(", "),
+    }
 }
 
-impl Stop {
-    pub(crate) fn skipped(line: Option<usize>, message: impl Into<String>) -> Self {
-        Self::Skipped(Diagnostic::warning(line, message))
-    }
-
-    pub(crate) fn refused(line: Option<usize>, message: impl Into<String>) -> Self {
-        Self::Refused(Diagnostic::error(line, message))
-    }
+/// The start of a name or a line, in backticks.
+pub(crate) fn quoted(text: &[u8]) -> String {
+    const SHOWN: usize = 120;
+    let text = text.trim();
+    let ellipsis = if text.len() > SHOWN { "..." } else { "" };
+    format!("`{}{ellipsis}`", text[..text.len().min(SHOWN)].to_str_lossy())
 }

@@ -1,6 +1,6 @@
-//! FileCheck directives, as the scripts recognise them.
+//! FileCheck directives, as the scripts recognise them and as FileCheck itself does.
 
-use crate::text::{Scan, is_space, is_word};
+use crate::text::{Scan, is_digit, is_space, is_word};
 
 /// The suffix of a directive.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,9 +58,49 @@ impl<'a> Directive<'a> {
         self.after_colon.past(is_space).without_trailing(is_space)
     }
 
+    /// The number of spaces between the colon and the pattern.
+    pub fn padding(&self) -> usize {
+        self.after_colon.indent()
+    }
+
     /// Whether FileCheck would accept the prefix.
     pub fn has_valid_prefix(&self) -> bool {
         !self.prefix.is_empty() && self.prefix.iter().all(|&byte| is_prefix_byte(byte))
+    }
+}
+
+/// A directive as FileCheck finds it: anywhere in a line, and perhaps with a count or a modifier.
+pub struct Occurrence<'a> {
+    pub prefix: &'a [u8],
+    pub kind: Kind,
+    pub pattern: &'a [u8],
+    /// The line without the directive and its comment marker.
+    pub remainder: &'a [u8],
+}
+
+impl<'a> Occurrence<'a> {
+    /// The directive that FileCheck reads in a line, given its prefixes.
+    pub fn find(line: &'a [u8], is_prefix: impl Fn(&[u8]) -> bool) -> Option<Self> {
+        for colon in memchr::memchr_iter(b':', line) {
+            let head = line[..colon].strip_suffix(b"{LITERAL}").unwrap_or(&line[..colon]);
+            let (before, word) = head.split_at(head.without_trailing(is_prefix_byte).len());
+            if matches!(word, b"COM" | b"RUN") {
+                return None;
+            }
+            let counted = word.without_trailing(is_digit).strip_suffix(b"-COUNT-");
+            let readings = [(counted.unwrap_or(word), Kind::Plain), Kind::split(word)];
+            if let Some((prefix, kind)) = readings.into_iter().find(|(name, _)| is_prefix(name)) {
+                let remainder =
+                    before.without_trailing(|byte| is_space(byte) || b";#/@!".contains(&byte));
+                return Some(Self {
+                    prefix,
+                    kind,
+                    pattern: line[colon + 1..].trim_ascii(),
+                    remainder,
+                });
+            }
+        }
+        None
     }
 }
 

@@ -1,4 +1,6 @@
-//! The new text of a test while it is written, with the record that the guard reads.
+//! The new text of a test while it is written, and the generator's notes for the guard.
+
+use std::collections::BTreeSet;
 
 use bstr::ByteSlice;
 
@@ -19,7 +21,10 @@ pub struct Line<'a> {
 pub enum Cause {
     /// Each prefix of the run is shared with a run whose output differs.
     Conflict,
+    /// The generator did not find it in the run's output.
     NotInOutput,
+    /// The RUN line generates nothing, and relies on the checks of those that do.
+    NotGenerating,
 }
 
 /// A function that has no checks under one run.
@@ -29,6 +34,8 @@ pub struct Gap {
     pub cause: Cause,
 }
 
+/// A generator's result.
+#[derive(Default)]
 pub struct Draft {
     pub text: Vec<u8>,
     /// For each old line, whether the new text carries it over.
@@ -36,6 +43,8 @@ pub struct Draft {
     pub gaps: Vec<Gap>,
     /// What the generator itself has to report.
     pub notes: Vec<Diagnostic>,
+    /// The prefixes that the unused-prefix note lists.
+    pub unused: BTreeSet<String>,
 }
 
 /// Appends a line, made of parts, to a draft.
@@ -50,7 +59,7 @@ impl Draft {
     pub fn for_source(source: &Source) -> Self {
         let lines = memchr::memchr_iter(b'\n', source.text()).count();
         let text = Vec::with_capacity(source.text().len() + 1024);
-        Self { text, kept: vec![false; lines], gaps: Vec::new(), notes: Vec::new() }
+        Self { text, kept: vec![false; lines], ..Self::default() }
     }
 
     #[inline]
@@ -68,6 +77,11 @@ impl Draft {
     /// Records that a line is accounted for, though it is not copied here.
     pub fn mark_kept(&mut self, line: Line) {
         self.kept[line.index] = true;
+    }
+
+    /// Says anew, for each old line, whether the new text carries it over.
+    pub fn keep_where(&mut self, is_kept: impl Fn(usize) -> bool) {
+        self.kept = (0..self.kept.len()).map(is_kept).collect();
     }
 
     pub fn is_kept(&self, index: usize) -> bool {

@@ -1,7 +1,5 @@
 //! A three-way merge in which generated lines never conflict.
 
-use std::sync::Arc;
-
 use bstr::ByteSlice;
 use foldhash::HashSet;
 use similar::{Algorithm, DiffOp};
@@ -10,7 +8,7 @@ use crate::conflict::{self, GeneratedLines, Role};
 use crate::directive::{Directive, Kind, is_separator};
 use crate::outline::Units;
 use crate::text::{Scan, append};
-use crate::{Request, Source, header, plan, rewrite, run_line, without_byte_order_mark};
+use crate::{Diagnostic, Hints, MergeHints, Plan, guard, header, rewrite, without_byte_order_mark};
 
 /// The result of [`merge`].
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -20,6 +18,8 @@ pub struct Merged {
     pub conflicts: usize,
     /// Whether the test has generated checks, which no build of the merged compiler has confirmed.
     pub needs_update: bool,
+    /// What a side checked, and nothing does until the test is regenerated.
+    pub warnings: Vec<String>,
 }
 
 /// Merges two sides of a test. What people wrote is merged line by line. The generated lines below
@@ -31,35 +31,59 @@ pub fn merge(base: &[u8], ours: &[u8], theirs: &[u8], marker_size: usize) -> Mer
     let sides = Side::of(ours).zip(Side::of(theirs)).map(|(ours, theirs)| {
         [Side::of(base).unwrap_or_else(|| Side::hand_written(base)), ours, theirs]
     });
-    let lines = match &sides {
-        Some(sides) => merge_tests(sides, marker_size),
-        None => merge_lines([base, ours, theirs], marker_size),
-    };
+    let judged = sides.as_ref().map(|sides| merge_tests(sides, marker_size)).and_then(|lines| {
+        let findings = judge(&lines, [base, ours, theirs]);
+        (!findings.iter().any(Diagnostic::is_error)).then_some((lines, findings))
+    });
+    // A plain merge may have more conflicts, but loses nothing.
+    let (lines, findings) =
+        judged.unwrap_or_else(|| (merge_lines([base, ours, theirs], marker_size), Vec::new()));
+    let mut warnings: Vec<_> = findings.into_iter().map(|finding| finding.message).collect();
+    warnings.dedup();
     let conflicts = lines.iter().filter(|line| line.role == Role::Marker(b'<')).count();
     let text = format.apply(text_of(&lines), conflicts > 0);
-    Merged { needs_update: sides.is_some() || header::has_generated_header(&text), text, conflicts }
+    Merged {
+        needs_update: sides.is_some() || header::has_generated_header(&text),
+        text,
+        conflicts,
+        warnings,
+    }
+}
+
+/// What the guard finds between each side and the merged text, with conflicts resolved for that side.
+fn judge(lines: &[MergedLine], [base, ours, theirs]: [&[u8]; 3]) -> Vec<Diagnostic> {
+    let sides = [(Role::Ours, ours, theirs), (Role::Theirs, theirs, ours)];
+    let findings = sides.map(|(role, side, other_side)| {
+        let resolved = text_of(lines.iter().filter(|line| line.is_on(role)));
+        guard(
+            side,
+            &resolved,
+            &Hints { merge: Some(MergeHints { base, other_side }), ..Hints::default() },
+        )
+    });
+    findings.concat()
 }
 
 /// A line of the merged text.
-struct Line {
+struct MergedLine {
     role: Role,
     text: Vec<u8>,
     is_generated: bool,
 }
 
-impl Line {
+impl MergedLine {
     /// Whether the line remains when every conflict is resolved for `side`.
     fn is_on(&self, side: Role) -> bool {
         self.role == Role::Shared || self.role == side
     }
 }
 
-fn text_of<'a>(lines: impl IntoIterator<Item = &'a Line>) -> Vec<u8> {
+fn text_of<'a>(lines: impl IntoIterator<Item = &'a MergedLine>) -> Vec<u8> {
     bstr::concat(lines.into_iter().map(|line| &line.text))
 }
 
 /// The usual three-way merge of texts whose last lines have a line end.
-fn merge_lines(sides: [&[u8]; 3], marker_size: usize) -> Vec<Line> {
+fn merge_lines(sides: [&[u8]; 3], marker_size: usize) -> Vec<MergedLine> {
     // Until they are read, the markers are longer than any line that looks like one.
     let lookalikes = sides.iter().flat_map(|side| side.lines());
     let longest = lookalikes.map(|line| line.span(|byte| b"<|=>".contains(&byte)).0.len()).max();
@@ -72,13 +96,13 @@ fn merge_lines(sides: [&[u8]; 3], marker_size: usize) -> Vec<Line> {
             Role::Marker(symbol) => [&vec![symbol; marker_size.max(1)], &line[length..]].concat(),
             _ => line.to_vec(),
         };
-        Line { role, text, is_generated: false }
+        MergedLine { role, text, is_generated: false }
     };
     conflict::roles(&text, length).map(line).collect()
 }
 
 /// Merges what people wrote, then puts the generated lines back.
-fn merge_tests(sides: &[Side; 3], marker_size: usize) -> Vec<Line> {
+fn merge_tests(sides: &[Side; 3], marker_size: usize) -> Vec<MergedLine> {
     let written = sides.each_ref().map(|side| side.written.concat());
     let written = merge_lines(written.each_ref().map(Vec::as_slice), marker_size);
     let [base, ours, theirs] = sides;
@@ -87,14 +111,14 @@ fn merge_tests(sides: &[Side; 3], marker_size: usize) -> Vec<Line> {
 
     let written_text = text_of(&written);
     let generated = GeneratedLines::of(&written_text);
-    let add_generated = |lines: &mut Vec<Line>, role, text: &[u8]| {
+    let add_generated = |lines: &mut Vec<MergedLine>, role, text: &[u8]| {
         // One side may have removed the RUN line that some of these are for.
         let is_used = |line: &&[u8]| {
             let check = Directive::parse(line).filter(Directive::has_valid_prefix);
             check.is_none_or(|check| generated.knows(check.prefix))
         };
         let used = text.lines_with_terminator().filter(is_used);
-        lines.extend(used.map(|line| Line { role, text: line.to_vec(), is_generated: true }));
+        lines.extend(used.map(|line| MergedLine { role, text: line.to_vec(), is_generated: true }));
     };
     let mut lines = Vec::new();
     for (index, line) in written.into_iter().enumerate() {
@@ -140,7 +164,7 @@ fn choose_generated([base, ours, theirs]: [Option<&[u8]>; 3]) -> Vec<u8> {
 
 /// Removes the generated lines that ended up where regenerating would not replace them, such as
 /// below the other side's `UTC_ARGS: --disable`. They would stay there for good.
-fn remove_stranded_checks(lines: &mut Vec<Line>, side: Role) {
+fn remove_stranded_checks(lines: &mut Vec<MergedLine>, side: Role) {
     let resolved = text_of(lines.iter().filter(|line| line.is_on(side)));
     let Some((is_replaced, _)) = replaced_lines(&resolved) else { return };
     let mut is_replaced = is_replaced.into_iter();
@@ -151,20 +175,11 @@ fn remove_stranded_checks(lines: &mut Vec<Line>, side: Role) {
 /// For each line of a test, whether regenerating would replace it; and what its checks are about.
 /// `None` unless the test is a generated one, with no conflict marked in it.
 fn replaced_lines(text: &[u8]) -> Option<(Vec<bool>, Units)> {
-    let first_line = text.first_line().0;
-    let name = match first_line.first().filter(|_| header::script(first_line).is_some())? {
-        b'/' => "test.s",
-        b'#' if first_line.contains_str("update_mc_") => "test.txt",
-        b'#' => "test.mir",
-        _ => "test.ll",
-    };
-    let source = Source::parse(name, text).ok().filter(|source| source.conflicts().is_empty())?;
-    let run_lines = run_line::as_written(source.text());
-    let plan = plan(Arc::new(source), &run_lines, &Request::default()).ok()?;
+    let plan = Plan::of_text(text)?;
     let draft = plan.draft_without_output().ok()?;
     let is_replaced = rewrite::all_lines(plan.source.text()).map(|line| {
         let is_generated = match plan.prefixes.check(line.text) {
-            Some(check) => plan.generator.writes.contains(&check.kind),
+            Some(check) => plan.writes(check.kind),
             None => {
                 line.text.is_empty() || is_separator(line.text) || header::is_unused_note(line.text)
             }
@@ -211,7 +226,7 @@ impl Side {
 
     /// For each merged line that this side has, the generated lines below it. Of a conflict, only
     /// the lines with `role` are compared.
-    fn generated_below(&self, merged: &[Line], role: Role) -> Vec<Option<&[u8]>> {
+    fn generated_below(&self, merged: &[MergedLine], role: Role) -> Vec<Option<&[u8]>> {
         let written: Vec<&[u8]> = self.written.iter().map(Vec::as_slice).collect();
         let resolved = merged.iter().enumerate().filter(|(_, line)| line.is_on(role));
         let (indices, resolved): (Vec<usize>, Vec<&[u8]>) =

@@ -17,13 +17,18 @@ pub enum Units {
 pub struct Entry<'a> {
     /// 0-based.
     pub index: usize,
+    /// Without trailing white space.
+    pub text: &'a [u8],
     pub directive: Option<Directive<'a>>,
     /// The function around it or, for a check outside any, the one that its label names.
     pub unit: Option<&'a [u8]>,
     /// Whether this is the line that defines the unit.
     pub opens: bool,
+    /// Whether it lies between the start and the end of a function.
+    pub is_in_function: bool,
 }
 
+/// What the lines read so far say about the next one.
 #[derive(Default)]
 struct Position<'a> {
     enclosing: Option<&'a [u8]>,
@@ -52,6 +57,7 @@ impl<'a> Position<'a> {
     }
 }
 
+/// Each line of a test, with its unit.
 pub fn outline(text: &[u8], units: Units) -> impl Iterator<Item = Entry<'_>> {
     let mut position = Position { awaits_name: true, ..Position::default() };
     trimmed_lines(text).enumerate().map(move |(index, line)| {
@@ -75,7 +81,14 @@ pub fn outline(text: &[u8], units: Units) -> impl Iterator<Item = Entry<'_>> {
                 (position.enclosing.or(position.labelled), false)
             }
         };
-        Entry { index, directive, unit, opens }
+        Entry {
+            index,
+            text: line,
+            directive,
+            unit,
+            opens,
+            is_in_function: position.enclosing.is_some(),
+        }
     })
 }
 
@@ -98,7 +111,7 @@ pub fn leading_name(text: &[u8]) -> &[u8] {
 }
 
 /// The function that the pattern of a `-LABEL` check names.
-fn labelled_function(pattern: &[u8]) -> &[u8] {
+pub fn labelled_function(pattern: &[u8]) -> &[u8] {
     let pattern = pattern.maybe("name:").past(is_space).maybe("define {{[^@]+}}");
     let name = pattern.cut(b'@').map_or(pattern, |(_, name)| name);
     Some(leading_name(name)).filter(|name| !name.is_empty()).unwrap_or(name)

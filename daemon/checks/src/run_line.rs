@@ -1,8 +1,11 @@
 //! RUN lines, and the commands that the scripts make of them.
 
 use bstr::ByteSlice;
+use mirctl_runline::CommandList;
 
 use crate::directive::comment;
+use crate::generators::mc;
+use crate::prefixes;
 use crate::source::Source;
 use crate::text::{Scan, is_space, lines_with, trimmed_lines};
 
@@ -41,7 +44,7 @@ pub struct GeneratingLine {
 impl GeneratingLine {
     /// The last stage of the command.
     pub(crate) fn invocation(&self) -> &str {
-        self.command.rsplit('|').next().unwrap_or_default()
+        stages(&self.command).pop().unwrap_or_default()
     }
 
     /// Tells `llc` the language of a `.mir` test, which it cannot see on standard input.
@@ -79,16 +82,47 @@ pub(crate) fn seen_by_scripts(source: &Source, run_lines: &[RunLine]) -> Vec<Run
     run_lines.iter().filter(is_seen).cloned().collect()
 }
 
+/// The line and name of the first substitution that only a `lit.cfg` defines, among the RUN lines
+/// that feed FileCheck. Such a line may be one that generates checks.
+pub fn undefined_substitution(run_lines: &[RunLine]) -> Option<(usize, String)> {
+    let feeds_filecheck = |run: &RunLine| run.text.contains("FileCheck");
+    // If none seems to, a substitution may stand for FileCheck too.
+    let any_does = run_lines.iter().any(feeds_filecheck);
+    run_lines.iter().filter(|run| !any_does || feeds_filecheck(run)).find_map(|run| {
+        let list = CommandList::parse(&mc::expand_substitution(run).text).ok()?;
+        Some((run.line, list.undefined_substitution()?.to_owned()))
+    })
+}
+
+/// The stages of a pipe. A `|` in quotes separates none.
+fn stages(text: &str) -> Vec<&str> {
+    let (mut stages, mut start) = (Vec::new(), 0);
+    for (at, _) in text.match_indices('|') {
+        let stage = &text[start..at];
+        if !stage.contains(['"', '\'']) || CommandList::parse(stage).is_ok() {
+            stages.push(stage.trim());
+            start = at + 1;
+        }
+    }
+    stages.push(text[start..].trim());
+    stages
+}
+
 impl RunLine {
-    /// The stages of the pipe. As in the scripts, every `|` separates two.
     pub(crate) fn stages(&self) -> Vec<&str> {
-        self.text.split('|').map(str::trim).collect()
+        stages(&self.text)
+    }
+
+    /// The prefixes of each of its FileCheck commands.
+    pub(crate) fn prefixes(&self) -> Vec<Vec<String>> {
+        prefixes::of_each_filecheck(&self.text)
     }
 
     /// The line as `TOOL ... | FileCheck ...`.
     pub(crate) fn direct(&self, tool: &str) -> Option<GeneratingLine> {
-        let (invocation, filecheck) = self.text.split_once('|')?;
-        self.generating(&[], tool, invocation.trim(), filecheck.trim())
+        let invocation = *self.stages().first()?;
+        let rest = self.text.trim_start()[invocation.len()..].trim_start();
+        self.generating(&[], tool, invocation, rest.strip_prefix('|')?.trim())
     }
 
     /// The line as `... | TOOL ... | FileCheck ...`, with any number of earlier stages.
@@ -121,21 +155,30 @@ impl RunLine {
     }
 }
 
-/// Arguments without the test's path or its redirection, since the test comes on standard input.
+/// Arguments without the one that gives the tool the test, which comes on standard input. Any other
+/// `%s`, as in `-profile=%s.prof`, stays.
 fn without_test(arguments: &str) -> String {
-    let mut pieces: Vec<&str> = arguments.split("%s").collect();
-    let before_paths = pieces.len() - 1;
-    for piece in &mut pieces[..before_paths] {
-        *piece = piece.trim_end().strip_suffix('<').unwrap_or(piece);
+    let spellings = ["%s", "\"%s\"", "'%s'"].iter().flat_map(|word| arguments.match_indices(word));
+    let sides = spellings.map(|(at, word)| (&arguments[..at], &arguments[at + word.len()..]));
+    let whole_words = sides.filter(|(before, after)| {
+        before.ends_with([' ', '\t', '<'])
+            && matches!(after.bytes().next(), None | Some(b' ' | b'\t' | b'>'))
+    });
+    let redirected = |before: &'_ str| before.trim_end().strip_suffix('<').map(str::len);
+    match whole_words.max_by_key(|(before, _)| (redirected(before).is_some(), before.len())) {
+        Some((before, after)) => {
+            [&before[..redirected(before).unwrap_or(before.len())], after].concat()
+        }
+        None => arguments.to_owned(),
     }
-    pieces.concat()
 }
 
 /// The value of the first of these options, written `-name=value` or `-name value`.
 pub(crate) fn option_value<'a>(command: &'a str, names: &[&str]) -> Option<&'a str> {
     command.match_indices('-').find_map(|(at, _)| {
         let rest = names.iter().find_map(|name| command[at + 1..].strip_prefix(name))?;
-        rest.strip_prefix(['=', ' '])?.split(' ').next().filter(|value| !value.is_empty())
+        let value = rest.strip_prefix(['=', ' '])?.split_whitespace().next()?;
+        Some(value.trim_matches(['"', '\'']))
     })
 }
 

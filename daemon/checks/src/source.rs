@@ -1,10 +1,15 @@
 //! A test's text, made clean enough to feed to tools and generators.
 
+use std::collections::BTreeMap;
+
 use bstr::ByteSlice;
 
 use crate::conflict::{self, SettledConflict};
-use crate::text::Scan;
+use crate::text::{Scan, append};
 use crate::{Diagnostic, limits};
+
+/// The new text of some 0-based lines. `None` removes the line.
+pub(crate) type LineEdits = BTreeMap<usize, Option<Vec<u8>>>;
 
 /// A test without byte-order mark, CRLF or merge conflicts, and with a final newline.
 #[derive(Debug)]
@@ -14,6 +19,8 @@ pub struct Source {
     /// The bytes on disk, when they are not `text`.
     on_disk: Option<Vec<u8>>,
     conflicts: Vec<SettledConflict>,
+    /// For a text that mirctl edited, the line on disk of each of its lines.
+    origins: Option<Vec<usize>>,
 }
 
 impl Source {
@@ -29,7 +36,31 @@ impl Source {
             (text, conflicts) = conflict::settle(&text)?;
         }
         let on_disk = (text != bytes).then(|| bytes.to_vec());
-        Ok(Source { file_name: file_name.to_owned(), text, on_disk, conflicts })
+        Ok(Source { file_name: file_name.to_owned(), text, on_disk, conflicts, origins: None })
+    }
+
+    /// The test with some lines replaced or removed. Messages still give the lines on disk.
+    pub(crate) fn edited(&self, edits: &LineEdits) -> Self {
+        let (mut text, mut origins) = (Vec::with_capacity(self.text.len()), Vec::new());
+        for (index, line) in self.text.lines().enumerate() {
+            if let Some(line) = edits.get(&index).map_or(Some(line), Option::as_deref) {
+                append!(text, line, "\n");
+                origins.push(self.line_on_disk(index + 1));
+            }
+        }
+        let on_disk = Some(self.bytes_on_disk().to_vec());
+        Self { on_disk, origins: Some(origins), ..self.with_text(text) }
+    }
+
+    /// Another clean text under the same file name.
+    pub(crate) fn with_text(&self, text: Vec<u8>) -> Self {
+        let file_name = self.file_name.clone();
+        Self { file_name, text, on_disk: None, conflicts: Vec::new(), origins: None }
+    }
+
+    /// Whether its lines are those on disk, apart from their ends.
+    pub(crate) fn has_lines_on_disk(&self) -> bool {
+        self.conflicts.is_empty() && self.origins.is_none()
     }
 
     /// The text that tools are fed.
@@ -39,6 +70,9 @@ impl Source {
 
     /// The line on disk of a 1-based line of [`Source::text`].
     pub fn line_on_disk(&self, line_in_text: usize) -> usize {
+        if let Some(origins) = &self.origins {
+            return origins.get(line_in_text.wrapping_sub(1)).map_or(line_in_text, |line| *line);
+        }
         let begun = self.conflicts.partition_point(|conflict| conflict.lines.start < line_in_text);
         match self.conflicts[..begun].last() {
             Some(conflict) if line_in_text <= conflict.lines.end => {
@@ -95,7 +129,7 @@ pub fn check_readable(bytes: &[u8]) -> Result<(), Diagnostic> {
     Ok(())
 }
 
-/// Editors on Windows put one before UTF-8, and LLVM's tools take it for text.
+/// The text without a leading byte-order mark, which editors on Windows add and LLVM's tools reject.
 pub fn without_byte_order_mark(bytes: &[u8]) -> &[u8] {
     bytes.maybe("\u{feff}")
 }

@@ -30,7 +30,7 @@ pub fn strip_comments(text: &[u8]) -> Option<Stripped> {
     Some(if is_mir(text) { strip_mir(text) } else { strip_ir(text) })
 }
 
-/// MIR starts with a YAML document marker or key, and IR can start with neither.
+/// Whether the text is MIR: it starts with a YAML document marker or key, as IR never does.
 fn is_mir(text: &[u8]) -> bool {
     let mut lines = text.lines().map(|line| line.past(is_space));
     lines.find(|line| !matches!(line.first(), None | Some(b';' | b'#'))).is_some_and(|line| {
@@ -90,7 +90,7 @@ fn strip_ir(text: &[u8]) -> Stripped {
 }
 
 /// A YAML block scalar: the IR module, or a function's body.
-struct Block {
+struct BlockScalar {
     is_ir: bool,
     /// The indentation of its key. Its lines have more.
     outer_indent: usize,
@@ -100,10 +100,10 @@ struct Block {
     start: (usize, usize),
 }
 
-impl Block {
-    /// YAML takes a block's indentation from its first line, which may have been a comment. If a
-    /// later line has less than the first one left, an empty comment has to stand in.
-    fn admit(&mut self, indent: usize, stripped: &mut Stripped) {
+impl BlockScalar {
+    /// Records a line's indentation. YAML takes a block's from its first line, which may have been
+    /// a comment, so an empty comment is put back if a later line has less than the new first one.
+    fn note_indent(&mut self, indent: usize, stripped: &mut Stripped) {
         if self.indent.is_some_and(|least| indent < least) {
             let (offset, index) = self.start;
             stripped.text.splice(offset..offset, format!("{:indent$};\n", "").into_bytes());
@@ -115,7 +115,7 @@ impl Block {
 
 fn strip_mir(text: &[u8]) -> Stripped {
     let (mut stripped, mut open) = (Stripped::default(), Open::Nothing);
-    let mut block: Option<Block> = None;
+    let mut block: Option<BlockScalar> = None;
     for (line, number) in text.lines().zip(1..) {
         let code = line.past(is_blank);
         let indent = line.len() - code.len();
@@ -131,7 +131,7 @@ fn strip_mir(text: &[u8]) -> Stripped {
                 if *first == b'#' && block.indent.is_some_and(|least| indent < least) {
                     continue;
                 }
-                block.admit(indent, &mut stripped);
+                block.note_indent(indent, &mut stripped);
                 let line = if block.is_ir { open.advance(line) } else { line.trim_ascii_end() };
                 stripped.push("", line, number);
             }
@@ -141,7 +141,7 @@ fn strip_mir(text: &[u8]) -> Stripped {
                 stripped.push("", line, number);
                 let value = line.cut(b'#').map_or(line, |(value, _)| value).trim_ascii_end();
                 let value = value.without_trailing(|byte| matches!(byte, b'-' | b'+'));
-                block = value.ends_with(b"|").then(|| Block {
+                block = value.ends_with(b"|").then(|| BlockScalar {
                     is_ir: line.starts_with(b"---"),
                     outer_indent: indent,
                     indent: None,

@@ -1,4 +1,4 @@
-//! Which prefix can check which function: those whose runs all agree on its body.
+//! Chooses the prefixes that check each function. A prefix can if all its runs print the same body.
 
 use std::rc::Rc;
 
@@ -20,7 +20,8 @@ pub trait Body: PartialEq + Sized {
     }
 }
 
-enum Slot<B> {
+/// What the runs of one prefix printed for one function.
+enum Consensus<B> {
     Absent,
     Conflict,
     Agreed(Rc<B>),
@@ -41,8 +42,9 @@ pub enum Missing {
     IsIgnored,
 }
 
+/// The body of each function under each prefix.
 pub struct Table<B> {
-    functions: HashMap<Rc<[u8]>, Vec<Slot<B>>>,
+    functions: HashMap<Rc<[u8]>, Vec<Consensus<B>>>,
     /// For each prefix, the functions of its first run, in order.
     order: Vec<Vec<Rc<[u8]>>>,
     /// For each prefix, whether a whole run has been recorded.
@@ -58,19 +60,20 @@ impl<B: Body> Table<B> {
     /// Records a function of a run that has these prefixes.
     pub fn record(&mut self, prefixes: &[PrefixId], function: &[u8], body: B) {
         let (function, body) = (Rc::<[u8]>::from(function), Rc::new(body));
-        let slots = self.functions.entry(function.clone());
-        let slots = slots.or_insert_with(|| self.closed.iter().map(|_| Slot::Absent).collect());
+        let entries = self.functions.entry(function.clone());
+        let entries =
+            entries.or_insert_with(|| self.closed.iter().map(|_| Consensus::Absent).collect());
         for &prefix in prefixes {
-            slots[prefix] = match &slots[prefix] {
-                Slot::Absent if !self.closed[prefix] => {
+            entries[prefix] = match &entries[prefix] {
+                Consensus::Absent if !self.closed[prefix] => {
                     self.order[prefix].push(function.clone());
-                    Slot::Agreed(body.clone())
+                    Consensus::Agreed(body.clone())
                 }
-                Slot::Absent | Slot::Conflict => Slot::Conflict,
-                Slot::Agreed(known) if *known == body => continue,
-                Slot::Agreed(known) => {
-                    known.reconcile(&body).map_or(Slot::Conflict, |both| Slot::Agreed(both.into()))
-                }
+                Consensus::Absent | Consensus::Conflict => Consensus::Conflict,
+                Consensus::Agreed(known) if *known == body => continue,
+                Consensus::Agreed(known) => known
+                    .reconcile(&body)
+                    .map_or(Consensus::Conflict, |both| Consensus::Agreed(both.into())),
             };
         }
     }
@@ -82,7 +85,7 @@ impl<B: Body> Table<B> {
 
     /// Makes a prefix check nothing.
     pub fn forget(&mut self, prefix: PrefixId) {
-        self.functions.values_mut().for_each(|slots| slots[prefix] = Slot::Absent);
+        self.functions.values_mut().for_each(|entries| entries[prefix] = Consensus::Absent);
         self.order[prefix].clear();
     }
 
@@ -100,9 +103,9 @@ impl<B: Body> Table<B> {
         missing: Missing,
         draft: &mut Draft,
     ) -> Vec<Pick<'a, B>> {
-        let slots = self.functions.get(function).map_or(&[][..], Vec::as_slice);
-        let slot = |prefix: PrefixId| slots.get(prefix).unwrap_or(&Slot::Absent);
-        let lacks = |run: &[PrefixId]| run.iter().any(|&id| matches!(slot(id), Slot::Absent));
+        let entries = self.functions.get(function).map_or(&[][..], Vec::as_slice);
+        let entry = |prefix: PrefixId| entries.get(prefix).unwrap_or(&Consensus::Absent);
+        let lacks = |run: &[PrefixId]| run.iter().any(|&id| matches!(entry(id), Consensus::Absent));
         let mut barred = vec![false; self.closed.len()];
         for (_, run) in runs.iter().filter(|(_, run)| missing != Missing::IsIgnored && lacks(run)) {
             run.iter().for_each(|&prefix| barred[prefix] = true);
@@ -110,9 +113,9 @@ impl<B: Body> Table<B> {
         let (mut picks, mut written) = (Vec::new(), vec![false; self.closed.len()]);
         for &(_, prefixes) in runs {
             for (position, &prefix) in prefixes.iter().enumerate() {
-                match slot(prefix) {
+                match entry(prefix) {
                     _ if written[prefix] => break,
-                    Slot::Agreed(body) if !barred[prefix] => {
+                    Consensus::Agreed(body) if !barred[prefix] => {
                         written[prefix] = true;
                         picks.push(Pick { prefix, scope: &prefixes[..=position], body: &**body });
                         if !body.is_label_only() {

@@ -139,7 +139,7 @@ pub fn trimmed_lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
 }
 
 /// A line that a search stopped at.
-pub struct Found<'a> {
+pub struct LineMatch<'a> {
     /// The whole lines that were passed over.
     pub before: &'a [u8],
     pub line: &'a [u8],
@@ -151,12 +151,12 @@ pub struct Found<'a> {
 pub fn find_line<'a>(
     text: &'a [u8],
     mut wanted: impl FnMut(&'a [u8], &'a [u8]) -> bool,
-) -> Option<Found<'a>> {
+) -> Option<LineMatch<'a>> {
     let mut start = 0;
     for end in memchr::memchr_iter(b'\n', text).chain([text.len()]) {
         let (line, rest) = (&text[start..end], text.get(end + 1..).unwrap_or_default());
         if start < text.len() && wanted(line, rest) {
-            return Some(Found { before: &text[..start], line, rest });
+            return Some(LineMatch { before: &text[..start], line, rest });
         }
         start = end + 1;
     }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use bytes::Bytes;
-use mirctl_checks::{Diagnostic, Stop};
+use mirctl_checks::Diagnostic;
 use mirctl_runline::CommandList;
 
 use crate::request::Folder;
@@ -86,15 +86,6 @@ pub enum EarlyExit {
     Answer(Status, Diagnostic),
     /// A command of the RUN line at this line could not be carried through.
     Error(Option<usize>, RunError),
-}
-
-impl From<Stop> for EarlyExit {
-    fn from(stop: Stop) -> EarlyExit {
-        match stop {
-            Stop::Skipped(diagnostic) => EarlyExit::Answer(Status::Skipped, diagnostic),
-            Stop::Refused(diagnostic) => diagnostic.into(),
-        }
-    }
 }
 
 impl From<Diagnostic> for EarlyExit {

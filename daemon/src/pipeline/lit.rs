@@ -77,17 +77,15 @@ pub fn prepare(job: Job, input: TestText) -> Result<Prepared, EarlyExit> {
     };
     let lines = script.run_lines.into_iter().map(parse).collect::<Result<Vec<_>, _>>()?;
     let commands = || lines.iter().flat_map(|(_, list)| list.commands());
-    let path_matters = commands()
-        .flat_map(|command| command.all_words())
-        .any(|word| word.mentions_test() && !word.is_test());
+    let style = style_for(lines.iter().map(|(_, list)| list));
     let looks_independent = commands().all(looks_stateless);
-    Ok(Prepared {
-        file,
-        lines,
-        style: Style::Lit { path_matters },
-        expected_to_fail,
-        looks_independent,
-    })
+    Ok(Prepared { file, lines, style, expected_to_fail, looks_independent })
+}
+
+/// How these RUN lines show their tools the test.
+pub fn style_for<'a>(lines: impl Iterator<Item = &'a CommandList>) -> Style {
+    let mut words = lines.flat_map(CommandList::commands).flat_map(|command| command.all_words());
+    Style::Lit { path_matters: words.any(|word| word.mentions_test() && !word.is_test()) }
 }
 
 fn parse(run: RunLine) -> Result<(RunLine, CommandList), EarlyExit> {

@@ -23,11 +23,7 @@ pub fn awaits_first_checks(folder: &Folder, path: &Path) -> bool {
             && !checks_of(&script)?.is_match(source.text());
         let run_lines =
             script.run_lines.into_iter().map(|run| RunLine { line: run.line, text: run.text });
-        let settings = &folder.context.settings;
-        let request = mirctl_checks::Request {
-            flags: &settings.script_flags,
-            generator: settings.generator.as_deref(),
-        };
+        let request = folder.context.settings.plan_request();
         let plan = mirctl_checks::plan(source, &run_lines.collect::<Vec<_>>(), &request).ok()?;
         Some(is_wanted && !plan.lines().is_empty())
     };

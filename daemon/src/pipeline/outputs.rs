@@ -107,7 +107,7 @@ async fn collect(
                 command: line.command.clone(),
                 ..Default::default()
             };
-            (output, planned.run(job, line).await.0)
+            (output, planned.run(job, line).await.0.map(|printed| printed.outputs))
         });
         let printed = join_all(runs).await;
         if !printed.is_empty() {

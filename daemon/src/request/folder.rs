@@ -67,7 +67,7 @@ impl Folder {
             })
             .list(&settings.script_flags, Key::text)
             .list(&settings.generator, Key::text)
-            .bytes([settings.force.into(), settings.fix_prefixes.into()])
+            .bytes([settings.force.into(), settings.fix_prefixes.into(), settings.convert.into()])
             .list(&environment, pair)
             .list(&config.substitutions, pair)
             .list(&config.features, |key, (name, &present)| key.text(name).bytes([present.into()]))

@@ -40,6 +40,7 @@ impl From<proto::Settings> for Settings {
             generator: settings.generator,
             force: settings.force,
             fix_prefixes: settings.fix_prefixes,
+            convert: settings.convert,
             fork_server: settings.fork_server,
             timeout_seconds: settings.timeout_seconds,
             ulimits: settings.ulimits.into_iter().collect(),

@@ -51,6 +51,7 @@ pub struct Settings {
     pub generator: Option<String>,
     pub force: bool,
     pub fix_prefixes: bool,
+    pub convert: bool,
     pub fork_server: Option<bool>,
     pub timeout_seconds: Option<u64>,
     /// The caller's resource limits and umask, by name.
@@ -73,6 +74,16 @@ pub struct RemoteSettings {
 }
 
 impl Settings {
+    /// What the generators are asked to do.
+    pub fn plan_request(&self) -> mirctl_checks::PlanRequest<'_> {
+        mirctl_checks::PlanRequest {
+            flags: &self.script_flags,
+            generator: self.generator.as_deref(),
+            fix_prefixes: self.fix_prefixes,
+            convert: self.convert,
+        }
+    }
+
     pub fn keyed_environment(&self) -> Environment {
         let keyed =
             self.environment.iter().filter(|(name, _)| KEYED_VARIABLES.contains(&name.as_str()));

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use mirctl_checks::{Request, RunLine, Source, Stdin, review};
+use mirctl_checks::{Hints, PlanRequest, RunLine, Source, Stdin, review};
 use mirctl_runline::{Features, Script};
 
 /// Separates the test from the output of each RUN line.
@@ -28,16 +28,19 @@ pub fn regenerate(file_name: &str, head: &str, data: &[u8]) -> Option<()> {
     let run_lines = script.run_lines.into_iter();
     let run_lines: Vec<_> =
         run_lines.map(|run| RunLine { line: run.line, text: run.text }).collect();
-    let plan = mirctl_checks::plan(source, &run_lines, &Request::default()).ok()?;
+    let plan = mirctl_checks::plan(source, &run_lines, &PlanRequest::default()).ok()?;
     let mut printed = printed.iter().cycle();
     let outputs = plan.lines().iter().map(|line| {
         let runs = if let Stdin::EachOf(inputs) = &line.stdin { inputs.len() } else { 1 };
         (0..runs).map(|_| printed.next().cloned().unwrap_or_default()).collect()
     });
     let outputs: Vec<Vec<Bytes>> = outputs.collect();
-    let repaired = plan.fix_prefixes(&outputs).unwrap_or_else(|| old.clone());
+    let remedies = plan.remedies(&outputs);
+    let remedied = remedies.iter().filter_map(|remedy| remedy.plan.render(&outputs).ok());
+    let repaired = remedied.last().map_or_else(|| old.clone(), |rendered| rendered.text);
     let new = plan.render(&outputs).ok()?.text;
 
+    mirctl_checks::guard(&old, &new, &Hints::default());
     review::stat(&old, &new);
     review::without_renaming(&old, &new);
     review::only_function(&old, &new, data.len() % 16);

@@ -7,7 +7,8 @@ use crate::options::catalog;
 use crate::outline::Units;
 use crate::output::report;
 use crate::plan::Outputs;
-use crate::rewrite::mir::{Block, Layout};
+use crate::rewrite::mir::{Layout, PrefixChecks};
+use crate::style::CheckStyle;
 use crate::table::{self, Missing};
 use crate::{Diagnostic, Plan, rewrite};
 
@@ -16,6 +17,7 @@ pub static GENERATOR: Generator = Generator {
     script: "update_givaluetracking_test_checks.py",
     flags: &[catalog::LLC_BINARY],
     writes: &[Kind::Label, Kind::Next],
+    style: CheckStyle::Mir,
     units: Units::Functions,
     checks_every_function: true,
     suits: |run_lines| run_lines.iter().any(|run| run.text.contains("print<gisel-value-tracking>")),
@@ -27,14 +29,17 @@ fn render(plan: &Plan, outputs: &Outputs, draft: &mut Draft) -> Result<(), Diagn
     let table = report::tabulate(plan, outputs, report::known_bits);
     let runs = table::numbered(&plan.prefixes.of_run);
     let lines = || rewrite::lines_without_note(plan.source.text());
-    rewrite::mir::with_checks(plan, lines, draft, |function, skips_first_line, draft| {
+    rewrite::mir::with_checks(plan, lines, draft, |function, layout, draft| {
         let blocks =
-            table.pick(function, &runs, Missing::IsIgnored, draft).into_iter().map(|pick| Block {
-                prefix: pick.prefix,
-                body: &pick.body.0.checked,
-                fixed_stack: None,
+            table.pick(function, &runs, Missing::IsIgnored, draft).into_iter().map(|pick| {
+                PrefixChecks {
+                    prefix: pick.prefix,
+                    body: &pick.body.0.checked,
+                    fixed_stack: None,
+                    after_gaps: &[],
+                }
             });
-        let layout = Layout { skips_first_line, flush_left: false, is_report: true };
+        let layout = Layout { is_report: true, ..layout };
         layout.write(&plan.prefixes, function, blocks, draft);
     });
     Ok(())

@@ -5,6 +5,7 @@ use std::cell::LazyCell;
 use bstr::ByteSlice;
 
 use super::{Generator, mir};
+use crate::diagnostic::{listed, quoted};
 use crate::directive::Kind;
 use crate::draft::{Draft, put};
 use crate::options::{Options, catalog};
@@ -12,20 +13,23 @@ use crate::outline::Units;
 use crate::output::dialects::{Dialect, ISEL, Scrub};
 use crate::output::numbering::Numbering;
 use crate::output::scrub::{self, Scrubbed};
-use crate::output::x86;
+use crate::output::{asm, x86};
 use crate::plan::Outputs;
+use crate::rewrite::ir::{Copying, Slot};
 use crate::rewrite::mir::Layout;
 use crate::rewrite::{self, Reader};
 use crate::run_line::{option_value, triple_in_ir, triple_option};
+use crate::style::CheckStyle;
 use crate::table::{self, Body, Missing, Pick, Table};
 use crate::text::Scan;
-use crate::{Diagnostic, GeneratingLine, Plan, RunLine, Source, Stop};
+use crate::{Diagnostic, GeneratingLine, Plan, RunLine, Source};
 
 pub static GENERATOR: Generator = Generator {
     name: "llc",
     script: "update_llc_test_checks.py",
     flags: catalog::LLC,
     writes: &[Kind::Plain, Kind::Label, Kind::Next, Kind::Empty],
+    style: CheckStyle::Padded,
     units: Units::Functions,
     checks_every_function: true,
     suits: |run_lines| run_lines.iter().any(|run| run.piped("llc").is_some()),
@@ -37,7 +41,7 @@ fn select(
     source: &Source,
     options: &Options,
     run_lines: &[RunLine],
-) -> Result<Vec<GeneratingLine>, Stop> {
+) -> Result<Vec<GeneratingLine>, Diagnostic> {
     let generating = |run: &RunLine| run.piped("llc").or_else(|| run.piped(options.tool.as_ref()?));
     let lines: Vec<_> =
         run_lines.iter().filter_map(|run| Some(generating(run)?.reading(source))).collect();
@@ -47,9 +51,9 @@ fn select(
         // The script fails on such a test, so whatever checks it has were written by hand.
         let message = "every RUN line stops at MIR, which update_llc_test_checks.py cannot check alone; \
                        remove the header, or name update_mir_test_checks.py in it";
-        return Err(Stop::skipped(Some(1), message));
+        return Err(Diagnostic::error(Some(1), message));
     }
-    dialects(source, options, &lines).map_err(Stop::Refused)?;
+    formats(source, options, &lines)?;
     Ok(lines)
 }
 
@@ -62,38 +66,39 @@ fn stops_at_mir(invocation: &str) -> bool {
     stops && debug_topic(invocation).is_none()
 }
 
-/// How to read each line's output. `None` stands for MIR.
-fn dialects(
-    source: &Source,
-    options: &Options,
-    lines: &[GeneratingLine],
-) -> Result<Vec<Option<&'static Dialect>>, Diagnostic> {
+/// What a RUN line prints.
+enum Format<'a> {
+    Mir,
+    SelectionDag,
+    /// With the triple that the script would go by, then the `-march` if there is one.
+    Assembly(Vec<&'a str>),
+}
+
+fn formats<'a>(
+    source: &'a Source,
+    options: &'a Options,
+    lines: &'a [GeneratingLine],
+) -> Result<Vec<Format<'a>>, Diagnostic> {
     // As in the script, the last line decides whether all print a selection DAG.
     let last = lines.iter().map(GeneratingLine::invocation).rfind(|line| !stops_at_mir(line));
     let is_isel = last.and_then(debug_topic) == Some("isel");
     let in_ir = LazyCell::new(|| triple_in_ir(source.text()));
-    let dialect = |line: &GeneratingLine| {
-        let prints_mir = stops_at_mir(line.invocation());
-        if prints_mir || is_isel {
-            return Ok((!prints_mir).then_some(&ISEL));
+    let format = |line: &'a GeneratingLine| {
+        if stops_at_mir(line.invocation()) {
+            return Ok(Format::Mir);
+        } else if is_isel {
+            return Ok(Format::SelectionDag);
         }
-        let error = |message| Diagnostic::error(Some(source.line_on_disk(line.line)), message);
         let march =
             option_value(line.invocation(), &["march"]).or(options.default_march.as_deref());
         let triple = triple_option(line.invocation()).or_else(|| *in_ir).or(march.map(triple_of));
-        let triple = triple.ok_or_else(|| {
-            error("the RUN line names no target; add -mtriple, or pass --default-march".to_owned())
-        })?;
-        Dialect::of(triple).map(Some).ok_or_else(|| {
-            error(format!(
-                "the llc generator cannot read assembly for `{triple}`; check the triple"
-            ))
-        })
+        let triple = triple.ok_or_else(|| mir::no_target(source, line))?;
+        Ok(Format::Assembly([triple].into_iter().chain(march).collect()))
     };
-    lines.iter().map(dialect).collect()
+    lines.iter().map(format).collect()
 }
 
-/// The script takes any other `-march` for x86.
+/// The start of the triple that the script assumes for an `-march`: x86 unless it knows the name.
 fn triple_of(march: &str) -> &str {
     let known = ["amdgcn", "amdgpu", "hexagon", "mips", "nvptx64", "r600", "sparc", "ve"];
     known.into_iter().find(|name| march.starts_with(name)).unwrap_or("x86")
@@ -134,14 +139,14 @@ impl Body for Assembly {
     }
 }
 
-struct Writer<'a> {
+struct AssemblyWriter<'a> {
     plan: &'a Plan,
     marker: &'static str,
     numbering: Numbering,
     used: Vec<bool>,
 }
 
-impl Writer<'_> {
+impl AssemblyWriter<'_> {
     fn write_block(&mut self, function: &[u8], pick: &Pick<Assembly>, draft: &mut Draft) {
         self.used[pick.prefix] = true;
         let lead = format!("{} {}", self.marker, self.plan.prefixes.name(pick.prefix));
@@ -168,19 +173,39 @@ impl Writer<'_> {
 }
 
 fn render(plan: &Plan, outputs: &Outputs, draft: &mut Draft) -> Result<(), Diagnostic> {
-    let dialects = dialects(&plan.source, &plan.options, &plan.lines)?;
+    let formats = formats(&plan.source, &plan.options, &plan.lines)?;
     let (asm_runs, mir_runs): (Vec<_>, Vec<_>) = table::numbered(&plan.prefixes.of_run)
         .into_iter()
-        .partition(|(run, _)| dialects[*run].is_some());
+        .partition(|(run, _)| !matches!(formats[*run], Format::Mir));
     let mut assembly = Table::new(&plan.prefixes);
-    for (&(run, prefixes), &dialect) in asm_runs.iter().zip(dialects.iter().flatten()) {
-        for function in dialect.functions(outputs.of(run)) {
+    let mut cut_short = Vec::new();
+    for &(run, prefixes) in &asm_runs {
+        let output = outputs.of(run);
+        let (dialect, functions) = match &formats[run] {
+            Format::Assembly(triples) => Dialect::read(triples, output),
+            _ => (&ISEL, ISEL.functions(output)),
+        };
+        let marks_ends = output.contains_str(asm::END_COMMENT);
+        for function in functions {
+            if marks_ends && asm::continues_below(output, function.body) {
+                cut_short.push(function.name);
+            }
             let body = plan.options.filters.apply(function.body);
             let text =
                 Scrubbed::new(function.name, scrub::assembly(&body, dialect.scrub, &plan.options));
             assembly.record(prefixes, function.name, Assembly { text, dialect });
         }
         assembly.close(prefixes);
+    }
+    if !cut_short.is_empty() {
+        cut_short.sort_unstable();
+        cut_short.dedup();
+        let message = format!(
+            "only the first section of {} is checked, as the checks end at `.section`; \
+             write checks for the rest below the function's closing brace",
+            listed(cut_short.into_iter().map(quoted))
+        );
+        draft.notes.push(Diagnostic::warning(None, message));
     }
     let mut machine = mir::Functions::read(plan, outputs, &mir_runs);
     let asm_prefixes = || asm_runs.iter().flat_map(|(_, prefixes)| prefixes.iter().copied());
@@ -197,7 +222,7 @@ fn render(plan: &Plan, outputs: &Outputs, draft: &mut Draft) -> Result<(), Diagn
 
     let marker = if plan.source.has_extension("mir") { "  ;" } else { ";" };
     let used = vec![false; plan.prefixes.count()];
-    let mut writer = Writer { plan, marker, numbering: Numbering::default(), used };
+    let mut writer = AssemblyWriter { plan, marker, numbering: Numbering::default(), used };
     let mut reader = Reader::new(plan, draft);
     if plan.options.include_generated_funcs {
         rewrite::ir::without_checks(plan, &mut reader, draft)?;
@@ -206,20 +231,27 @@ fn render(plan: &Plan, outputs: &Outputs, draft: &mut Draft) -> Result<(), Diagn
         });
     } else {
         reader = reader.having_read_ahead()?;
-        rewrite::ir::with_checks_inline(plan, &mut reader, draft, |function, draft| {
-            let picks = assembly.pick(function, &asm_runs, Missing::Disqualifies, draft);
-            for (position, pick) in picks.iter().enumerate() {
-                if position > 0 {
-                    put!(draft, marker);
+        rewrite::ir::with_checks_inline(
+            plan,
+            &mut reader,
+            Copying::Verbatim,
+            draft,
+            |slot, _, draft| {
+                let Slot::Function(function) = slot else { return };
+                let picks = assembly.pick(function, &asm_runs, Missing::Disqualifies, draft);
+                for (position, pick) in picks.iter().enumerate() {
+                    if position > 0 {
+                        put!(draft, marker);
+                    }
+                    writer.write_block(function, pick, draft);
                 }
-                writer.write_block(function, pick, draft);
-            }
-            machine.write_checks(
-                function,
-                &Layout { flush_left: true, ..Layout::default() },
-                draft,
-            );
-        })?;
+                machine.write_checks(
+                    function,
+                    &Layout { flush_left: true, ..Layout::default() },
+                    draft,
+                );
+            },
+        )?;
     }
     reader.note_unused(asm_prefixes(), &writer.used, draft);
     Ok(())

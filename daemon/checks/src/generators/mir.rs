@@ -10,16 +10,18 @@ use crate::outline::Units;
 use crate::output::mir::{self, MirBody};
 use crate::plan::Outputs;
 use crate::prefixes::PrefixId;
-use crate::rewrite::mir::{Block, Layout};
+use crate::rewrite::mir::{Layout, PrefixChecks};
 use crate::run_line::{option_value, triple_in_ir, triple_option};
+use crate::style::CheckStyle;
 use crate::table::{self, Missing, Table};
-use crate::{Diagnostic, GeneratingLine, Plan, RunLine, Source, Stop, rewrite};
+use crate::{Diagnostic, GeneratingLine, Plan, RunLine, Source, rewrite};
 
 pub static GENERATOR: Generator = Generator {
     name: "mir",
     script: "update_mir_test_checks.py",
     flags: catalog::MIR,
     writes: &[Kind::Plain, Kind::Label, Kind::Next],
+    style: CheckStyle::Mir,
     units: Units::Functions,
     checks_every_function: true,
     suits,
@@ -44,18 +46,21 @@ fn select(
     source: &Source,
     _: &Options,
     run_lines: &[RunLine],
-) -> Result<Vec<GeneratingLine>, Stop> {
+) -> Result<Vec<GeneratingLine>, Diagnostic> {
     let lines = llc_lines(source, run_lines);
     let names_no_target = |line: &&GeneratingLine| {
         triple_option(&line.command).or(option_value(&line.command, &["march"])).is_none()
     };
     match lines.iter().find(names_no_target) {
-        Some(line) if triple_in_ir(source.text()).is_none() => Err(Stop::skipped(
-            Some(source.line_on_disk(line.line)),
-            "the RUN line names no target, so its checks would depend on the host; add -mtriple",
-        )),
+        Some(line) if triple_in_ir(source.text()).is_none() => Err(no_target(source, line)),
         _ => Ok(lines),
     }
+}
+
+pub fn no_target(source: &Source, line: &GeneratingLine) -> Diagnostic {
+    let message =
+        "the RUN line names no target, so its checks would depend on the host; add -mtriple";
+    Diagnostic::error(Some(source.line_on_disk(line.line)), message)
 }
 
 /// The MIR functions of some runs.
@@ -69,8 +74,9 @@ impl<'a> Functions<'a> {
     pub fn read(plan: &'a Plan, outputs: &Outputs, runs: &'a [(usize, &'a [PrefixId])]) -> Self {
         let mut table = Table::new(&plan.prefixes);
         for &(run, prefixes) in runs {
-            mir::functions(outputs.of(run))
-                .for_each(|(name, body)| table.record(prefixes, name, body));
+            mir::functions(outputs.of(run)).for_each(|(name, body)| {
+                table.record(prefixes, name, body.filtered(&plan.options.filters))
+            });
         }
         Self { table, plan, runs }
     }
@@ -80,7 +86,8 @@ impl<'a> Functions<'a> {
         let blocks = picks.iter().map(|pick| {
             let fixed_stack = pick.body.fixed_stack.as_deref();
             let fixed_stack = fixed_stack.filter(|_| self.plan.options.print_fixed_stack);
-            Block { prefix: pick.prefix, body: &pick.body.text, fixed_stack }
+            let MirBody { text: body, after_gaps, .. } = pick.body;
+            PrefixChecks { prefix: pick.prefix, body, fixed_stack, after_gaps }
         });
         layout.write(&self.plan.prefixes, function, blocks, draft);
     }
@@ -97,8 +104,8 @@ fn render(plan: &Plan, outputs: &Outputs, draft: &mut Draft) -> Result<(), Diagn
     let runs = table::numbered(&of_run);
     let functions = Functions::read(plan, outputs, &runs);
     let lines = || rewrite::all_lines(plan.source.text());
-    rewrite::mir::with_checks(plan, lines, draft, |function, skips_first_line, draft| {
-        functions.write_checks(function, &Layout { skips_first_line, ..Layout::default() }, draft);
+    rewrite::mir::with_checks(plan, lines, draft, |function, layout, draft| {
+        functions.write_checks(function, &layout, draft);
     });
     Ok(())
 }

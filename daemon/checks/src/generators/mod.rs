@@ -3,10 +3,10 @@
 mod analyze;
 mod givaluetracking;
 mod llc;
-mod mc;
+pub(crate) mod mc;
 mod mca;
 mod mir;
-mod opt;
+pub(crate) mod opt;
 
 use bstr::ByteSlice;
 
@@ -16,7 +16,9 @@ use crate::options::Options;
 use crate::options::catalog::Spec;
 use crate::outline::Units;
 use crate::plan::Outputs;
-use crate::{Diagnostic, GeneratingLine, Plan, RunLine, Source, Stop};
+use crate::style::CheckStyle;
+use crate::text::Scan;
+use crate::{Diagnostic, GeneratingLine, Plan, RunLine, Source, header};
 
 /// A new test gets the first one that suits it.
 pub(crate) static GENERATORS: &[&Generator] = &[
@@ -30,8 +32,9 @@ pub(crate) static GENERATORS: &[&Generator] = &[
 ];
 
 /// Chooses the RUN lines that generate checks.
-type Select = fn(&Source, &Options, &[RunLine]) -> Result<Vec<GeneratingLine>, Stop>;
+type Select = fn(&Source, &Options, &[RunLine]) -> Result<Vec<GeneratingLine>, Diagnostic>;
 
+/// What sets one script apart from the others.
 pub(crate) struct Generator {
     pub name: &'static str,
     /// The script whose bytes it writes.
@@ -40,6 +43,7 @@ pub(crate) struct Generator {
     pub flags: &'static [Spec],
     /// The directives it writes. Any other was written by hand.
     pub writes: &'static [Kind],
+    pub style: CheckStyle,
     pub units: Units,
     /// Whether a function that is in no output deserves a warning.
     pub checks_every_function: bool,
@@ -66,9 +70,9 @@ fn by_name(name: &str) -> Result<&'static Generator, String> {
     })
 }
 
-pub(crate) fn nothing_to_run() -> Stop {
+pub(crate) fn nothing_to_run() -> Diagnostic {
     let message = "no RUN line generates checks; add one such as `RUN: llc < %s | FileCheck %s`";
-    Stop::refused(None, message)
+    Diagnostic::error(None, message)
 }
 
 fn find(wanted: impl Fn(&Generator) -> bool) -> Option<&'static Generator> {
@@ -79,13 +83,18 @@ pub(crate) fn of_script(script: &[u8]) -> Option<&'static Generator> {
     find(|generator| script.contains_str(generator.script))
 }
 
+/// Whether a test's header names a script that mirctl has no generator for.
+pub fn lacks_generator(text: &[u8]) -> bool {
+    header::script(text.first_line().0).is_some_and(|script| of_script(script).is_none())
+}
+
 /// The generator for a test whose header names `script`.
 pub(crate) fn choose(
     script: Option<&[u8]>,
     requested: Option<&str>,
     overrule_header: bool,
     run_lines: &[RunLine],
-) -> Result<&'static Generator, Stop> {
+) -> Result<&'static Generator, Diagnostic> {
     let named = script.and_then(of_script);
     if let Some(script) = script.filter(|_| !overrule_header) {
         let script = script.to_str_lossy();
@@ -96,11 +105,11 @@ pub(crate) fn choose(
             Some(_) => "without `utils/`, so the script skips it too; pass --force-update",
             None => "for which mirctl has no generator; run that script",
         };
-        return Err(Stop::skipped(Some(1), format!("the header names {script}, {why}")));
+        return Err(Diagnostic::error(Some(1), format!("the header names {script}, {why}")));
     }
     let Some(name) = requested else {
         let suited = || find(|generator| (generator.suits)(run_lines));
         return named.or_else(suited).ok_or_else(nothing_to_run);
     };
-    by_name(name).map_err(|why| Stop::refused(None, why))
+    by_name(name).map_err(|why| Diagnostic::error(None, why))
 }

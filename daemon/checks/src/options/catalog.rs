@@ -3,6 +3,9 @@
 use super::pattern::{FilterKind, Pattern};
 use super::{Arity, Flag, Globals, Options};
 
+/// The newest format that LLVM 22.1's scripts know.
+const NEWEST_VERSION: i32 = 7;
+
 /// A flag and its meaning.
 pub struct Spec {
     pub flag: Flag,
@@ -12,7 +15,7 @@ pub struct Spec {
 }
 
 impl Spec {
-    /// Whether mirctl's own options take its place on the command line.
+    /// Whether one of mirctl's own options, such as `--llvm-bin`, replaces it on the command line.
     pub fn is_superseded(&self) -> bool {
         self.flag.help.is_empty()
     }
@@ -67,7 +70,8 @@ macro_rules! word {
 macro_rules! patterns {
     ($long:literal, $field:ident, $before:literal, $after:literal, $help:literal) => {
         Spec::new($long, Arity::Many, $help, |options, values| {
-            let patterns = values.iter().map(|value| Pattern::within($before, value, $after));
+            let patterns =
+                values.iter().map(|value| Pattern::new([$before, value, $after], &options.overrun));
             options.$field = patterns.collect::<Result<_, _>>()?;
             Ok(())
         })
@@ -82,7 +86,8 @@ macro_rules! patterns {
 macro_rules! filter {
     ($long:literal, $kind:ident, $help:literal) => {
         Spec::new($long, Arity::One, $help, |options, values| {
-            options.filters.0.push((FilterKind::$kind, Pattern::new(&values.concat())?));
+            let pattern = Pattern::new(["", &values.concat(), ""], &options.overrun)?;
+            options.filters.0.push((FilterKind::$kind, pattern));
             Ok(())
         })
     };
@@ -108,9 +113,17 @@ fn record_filters(options: &Options) -> Option<String> {
     (!words.is_empty()).then(|| words.join(" "))
 }
 
+pub fn unknown_version(version: i32) -> String {
+    format!("mirctl writes --version 1 to {NEWEST_VERSION}, not {version}")
+}
+
 fn set_version(options: &mut Options, values: &[&str]) -> Result<(), String> {
     let value = values.concat();
     options.version = value.parse().map_err(|_| format!("`{value}` is not a version number"))?;
+    // The scripts take a version below 1 for 1, and some headers have one.
+    if options.version > NEWEST_VERSION {
+        return Err(unknown_version(options.version));
+    }
     Ok(())
 }
 

@@ -5,6 +5,7 @@ mod pattern;
 
 use bstr::ByteSlice;
 use catalog::Spec;
+use pattern::Overrun;
 pub(crate) use pattern::{Filters, Pattern};
 
 use crate::generators::GENERATORS;
@@ -90,6 +91,7 @@ pub(crate) struct Options {
     pub unique: bool,
     pub sort: bool,
     pub mca_strict: bool,
+    pub overrun: Overrun,
 }
 
 /// The format of a test that has no header yet.

@@ -4,7 +4,7 @@ use bstr::ByteSlice;
 use foldhash::HashMap;
 
 use super::Function;
-use crate::text::{Found, Scan, find_line, is_blank, is_digit, is_space, is_word};
+use crate::text::{LineMatch, Scan, find_line, is_blank, is_digit, is_space, is_word};
 
 /// Recognises a function's head at the start of `text`, whose first line is `line`. Gives the
 /// function's name and the text below the head.
@@ -50,7 +50,7 @@ pub enum Trim {
 }
 
 /// How a target lays out a function.
-pub struct Shape {
+pub struct FunctionSyntax {
     pub head: Head,
     pub skip: &'static [Skip],
     /// Recognises the line after the body.
@@ -58,7 +58,7 @@ pub struct Shape {
     pub trim: Trim,
 }
 
-impl Shape {
+impl FunctionSyntax {
     pub fn functions<'a>(&self, mut output: &'a [u8]) -> Vec<Function<'a>> {
         let mut functions = Vec::new();
         while !output.is_empty() {
@@ -77,13 +77,25 @@ impl Shape {
         functions
     }
 
-    fn find_end<'a>(&self, name: &[u8], text: &'a [u8]) -> Option<Found<'a>> {
+    fn find_end<'a>(&self, name: &[u8], text: &'a [u8]) -> Option<LineMatch<'a>> {
         let may_be_empty = matches!(self.trim, Trim::Nothing | Trim::BlankLines | Trim::FrameEnd);
         let mut may_end = may_be_empty;
         find_line(text, |line, rest| {
             std::mem::replace(&mut may_end, true) && (self.end)(name, line, rest)
         })
     }
+}
+
+/// The end of the comment that LLVM prints below each function.
+pub const END_COMMENT: &str = "-- End function";
+
+/// Whether a function goes on in another section, below the `body` that was found in `output`.
+pub fn continues_below(output: &[u8], body: &[u8]) -> bool {
+    let start = body.first().and_then(|first| output.element_offset(first));
+    let below = start.map_or(&[][..], |start| &output[start + body.len()..]);
+    let rest = below.lines().take_while(|line| !line.ends_with_str(END_COMMENT));
+    rest.skip_while(|line| !is_directive(line, &[".section"]))
+        .any(|line| matches!(line, [b'\t', b'a'..=b'z', ..]))
 }
 
 pub fn is_directive(line: &[u8], names: &[&str]) -> bool {
@@ -99,7 +111,7 @@ impl Skip {
     fn pass<'a>(self, name: &[u8], text: &'a [u8]) -> Option<&'a [u8]> {
         let local = |text: &'a [u8]| text.maybe(".").after("L")?.after(name)?.after("$local");
         let frame_start = || text.past(is_blank).after(".cfi_startproc\n");
-        let from = |found: Found| &text[found.before.len()..];
+        let from = |found: LineMatch| &text[found.before.len()..];
         match self {
             Self::BeginLabel => {
                 let (line, rest) = text.past(is_space).first_line();
@@ -223,7 +235,7 @@ pub fn is_end_comment(line: &[u8], marker: u8) -> bool {
     comment.is_some_and(|comment| comment.starts_with(b" -- End function"))
 }
 
-/// The one SPIR-V function that the script finds: that of the first name that belongs to any.
+/// The function that the first `OpName` of a function names. The script finds no others.
 pub fn spirv_function(output: &[u8]) -> Option<Function<'_>> {
     const END: &str = "OpFunctionEnd";
     let code = &output[..output.rfind(END)?];

@@ -1,9 +1,9 @@
-//! The assembly of each target that `update_llc_test_checks.py` knows.
+//! How to find the functions in each target's assembly.
 
 use bstr::ByteSlice;
 
 use super::Function;
-use super::asm::{self, Head, Shape, Skip, Trim};
+use super::asm::{self, END_COMMENT, FunctionSyntax, Head, Skip, Trim};
 use super::asm::{announced_label, end_label, is_directive, is_end_comment, is_label};
 use crate::text::{Scan, find_line, is_blank, is_digit, is_space, is_word};
 
@@ -21,7 +21,7 @@ pub enum Scrub {
 /// How to read a target's assembly.
 pub struct Dialect {
     /// `None` for SPIR-V, which has no labels.
-    shape: Option<Shape>,
+    syntax: Option<FunctionSyntax>,
     pub scrub: Scrub,
     /// What follows a function's name in its `-LABEL` check.
     pub label_suffix: &'static str,
@@ -29,17 +29,32 @@ pub struct Dialect {
 
 impl Dialect {
     /// The dialect with the longest spelling that starts the triple.
-    pub fn of(triple: &str) -> Option<&'static Self> {
-        let spelt = TRIPLES
-            .iter()
-            .flat_map(|(starts, dialect)| starts.iter().map(|start| (start, *dialect)));
-        let matching = spelt.filter(|(start, _)| triple.starts_with(**start));
-        matching.max_by_key(|(start, _)| start.len()).map(|(_, dialect)| dialect)
+    fn of(triple: &str) -> Option<&'static Self> {
+        starting(TRIPLES, triple).max_by_key(|(start, _)| start.len()).map(|(_, dialect)| dialect)
+    }
+
+    /// The functions in the output for a triple, and the dialect that found them. The script's
+    /// dialect is tried first, so that its bytes stay wherever it finds any function.
+    pub fn read<'a>(triples: &[&str], output: &'a [u8]) -> (&'static Self, Vec<Function<'a>>) {
+        let of_script = triples.first().and_then(|triple| Self::of(triple));
+        let related = triples.iter().flat_map(|triple| starting(OTHER_SPELLINGS, triple));
+        let of_others = triples.iter().skip(1).filter_map(|triple| Self::of(triple));
+        let dialects = of_script.into_iter().chain(related.map(|(_, dialect)| dialect));
+        let mut found =
+            dialects.chain(of_others).map(|dialect| (dialect, dialect.functions(output)));
+        found
+            .find(|(_, functions)| !functions.is_empty())
+            .unwrap_or_else(|| (&ANY_TARGET, ANY_TARGET.functions(output)))
+    }
+
+    /// Whether the triple starts with an architecture that LLVM 22 has a back end for.
+    pub fn is_known(triple: &str) -> bool {
+        starting(TRIPLES, triple).chain(starting(OTHER_SPELLINGS, triple)).next().is_some()
     }
 
     pub fn functions<'a>(&self, output: &'a [u8]) -> Vec<Function<'a>> {
-        match &self.shape {
-            Some(shape) => shape.functions(output),
+        match &self.syntax {
+            Some(syntax) => syntax.functions(output),
             None => asm::spirv_function(output).into_iter().collect(),
         }
     }
@@ -51,7 +66,7 @@ impl Dialect {
         trim: Trim,
     ) -> Self {
         Self {
-            shape: Some(Shape { head, skip, end, trim }),
+            syntax: Some(FunctionSyntax { head, skip, end, trim }),
             scrub: Scrub::Nothing,
             label_suffix: ":",
         }
@@ -63,8 +78,30 @@ impl Dialect {
     }
 }
 
+/// Dialects, each with the starts of the triples that have it.
+type Spellings = &'static [(&'static [&'static str], &'static Dialect)];
+
+/// The spellings that start a triple, each with its dialect.
+fn starting(table: Spellings, triple: &str) -> impl Iterator<Item = (&str, &'static Dialect)> {
+    let spelt =
+        table.iter().flat_map(|(starts, dialect)| starts.iter().map(|start| (*start, *dialect)));
+    spelt.filter(|(start, _)| triple.starts_with(start))
+}
+
+/// What `llc` accepts and the script does not know, or takes for another object format.
 #[rustfmt::skip]
-static TRIPLES: &[(&[&str], &Dialect)] = &[
+static OTHER_SPELLINGS: Spellings = &[
+    (&["amd64", "i486", "i586", "i786", "i886", "i986"], &X86),
+    (&["aarch64", "arm64"], &AARCH64_DARWIN),
+    (&["xscale"], &ARM),
+    (&["ppc", "ppu"], &POWERPC),
+    (&["systemz"], &SYSTEMZ),
+    (&["arc", "dxil", "xcore"], &ANY_TARGET),
+];
+
+/// The triples that the script knows.
+#[rustfmt::skip]
+static TRIPLES: Spellings = &[
     (&["x86", "i386", "i686"], &X86),
     (&["amdgcn", "amdgpu", "r600"], &AMDGPU),
     (&["aarch64", "arm64", "arm64ec"], &AARCH64),
@@ -87,9 +124,9 @@ static TRIPLES: &[(&[&str], &Dialect)] = &[
     (&["nvptx"], &NVPTX),
     (&["powerpc", "ppc32", "ppc64"], &POWERPC),
     (&["riscv32", "riscv64"], &labelled::<b'#'>(&[Skip::LocalAlias, Skip::BeginLabel, Skip::ToFirstBlock], Trim::WhiteSpace)),
-    (&["s390x"], &labelled::<b'#'>(&[Skip::FrameStart], Trim::Newline)),
+    (&["s390x"], &SYSTEMZ),
     (&["sparc"], &labelled::<b'!'>(&[], Trim::WhiteSpace)),
-    (&["spirv"], &Dialect { shape: None, scrub: Scrub::Nothing, label_suffix: "" }),
+    (&["spirv"], &Dialect { syntax: None, scrub: Scrub::Nothing, label_suffix: "" }),
     (&["ve"], &unquoted(&[Skip::LocalAlias, Skip::BeginLabel, Skip::ToFirstBlock], Trim::WhiteSpace)),
     (&["wasm32", "wasm64"], &WASM),
     (&["xtensa"], &unquoted(&[], Trim::Newline)),
@@ -111,6 +148,30 @@ const fn unquoted(skip: &'static [Skip], trim: Trim) -> Dialect {
 fn is_end_label(_: &[u8], line: &[u8], _: &[u8]) -> bool {
     end_label(line) == Some(b"")
 }
+
+static SYSTEMZ: Dialect = labelled::<b'#'>(&[Skip::FrameStart], Trim::Newline);
+
+/// Goes by the comments that LLVM puts around a function on every target and object format.
+static ANY_TARGET: Dialect = Dialect::new(
+    |line, text| {
+        let name = line.split_once_str("-- Begin function ")?.1;
+        let is_label = |line: &[u8]| {
+            let symbol = line.cut(b':').map_or(&[][..], |(symbol, _)| symbol);
+            matches!(
+                symbol.strip_suffix(name),
+                Some(b"" | b"_" | b"." | b".L" | b"L" | b"L_" | b"l_")
+            )
+        };
+        Some((name, below_label(text, is_label)?))
+    },
+    &[Skip::LocalAlias, Skip::BeginLabel, Skip::Unwinding],
+    |_, line, _| {
+        line.ends_with(END_COMMENT.as_bytes())
+            || end_label(line).is_some()
+            || is_directive(line, &[".cfi_endproc", ".cc_bottom"])
+    },
+    Trim::WhiteSpace,
+);
 
 static X86: Dialect = Dialect::new(
     |line, text| {

@@ -1,8 +1,10 @@
 //! Functions in printed MIR, with variables in place of their virtual registers.
 
 use bstr::ByteSlice;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
+use super::numbering::addresses;
+use crate::options::Filters;
 use crate::splice::Splice;
 use crate::table::Body;
 use crate::text::{Scan, append, find_line, is_digit, is_word};
@@ -12,9 +14,56 @@ use crate::text::{Scan, append, find_line, is_digit, is_word};
 pub struct MirBody {
     pub text: Vec<u8>,
     pub fixed_stack: Option<Vec<u8>>,
+    /// The 0-based lines of `text` above which a filter removed some, in order.
+    pub after_gaps: Vec<usize>,
 }
 
 impl Body for MirBody {}
+
+/// The pattern of a variable that holds a virtual register, from its colon on.
+pub const REGISTER_CAPTURE: &str = ":%[0-9]+]]";
+
+impl MirBody {
+    /// Keeps the labels of blocks, and the lines that pass the filters.
+    pub fn filtered(self, filters: &Filters) -> Self {
+        if filters.is_empty() {
+            return self;
+        }
+        let (mut kept, mut after_gaps, mut in_gap) = (Vec::new(), Vec::new(), false);
+        let (mut dropped_variables, mut defined) = (HashSet::default(), HashSet::default());
+        for (line, passes) in filters.judge(&self.text) {
+            // A blank line can only be checked as the next one.
+            if !is_block_label(line) && (!passes || in_gap && line.is_white()) {
+                dropped_variables.extend(variables(line).map(|(name, _)| name));
+                in_gap = true;
+                continue;
+            }
+            after_gaps.extend(std::mem::take(&mut in_gap).then_some(kept.len()));
+            // A register whose definition is not checked is captured at its first checked use.
+            let mut out = Splice::new(line);
+            for (name, end) in variables(line).filter(|(name, _)| defined.insert(*name)) {
+                if dropped_variables.contains(name) && line[end..].starts_with(b"]]") {
+                    append!(out.replace(end..end + "]]".len()), REGISTER_CAPTURE);
+                }
+            }
+            kept.push(out.finish());
+        }
+        Self { text: bstr::join("\n", kept), after_gaps, ..self }
+    }
+}
+
+/// The name of each variable in a line, and the offset of its end.
+fn variables(line: &[u8]) -> impl Iterator<Item = (&[u8], usize)> {
+    line.find_iter("[[").filter_map(|at| {
+        let (name, rest) = line[at + "[[".len()..].span1(is_identifier)?;
+        Some((name, line.len() - rest.len()))
+    })
+}
+
+pub fn is_block_label(line: &[u8]) -> bool {
+    let number = line[line.indent()..].after("bb.");
+    number.and_then(|number| number.past1(is_digit)).is_some() && line.ends_with(b":")
+}
 
 fn key<'a>(line: &'a [u8], name: &str) -> Option<&'a [u8]> {
     let value = line[line.indent()..].after(name)?;
@@ -34,33 +83,35 @@ fn is_identifier(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || byte == b'_'
 }
 
-/// Each function with a plain name.
+/// Each function that has a plain name and a body.
 pub fn functions(mut output: &[u8]) -> impl Iterator<Item = (&[u8], MirBody)> {
-    let mut more_stacks = true;
-    std::iter::from_fn(move || {
-        let plain_name = |line| name_key(line).filter(|(_, rest)| rest.is_empty());
-        let document = find_line(output, |line, rest| {
-            line == b"---" && plain_name(rest.first_line().0).is_some()
-        })?;
-        let (name, _) = plain_name(document.rest.first_line().0)?;
-        let is_fixed_stack =
-            |line| key(line, "fixedStack:").is_some_and(|value| value.maybe("[]").is_white());
-        let mut start =
-            find_line(document.rest, |line, _| is_fixed_stack(line) || is_body_key(line))?;
-        let mut fixed_stack = None;
-        if !is_body_key(start.line) {
-            // As in the script, only a `stack` key ends the list, even one of a later function.
-            let rest = if more_stacks { start.rest } else { &[] };
-            let stack = find_line(rest, |line, _| key(line, "stack:").is_some());
-            more_stacks = stack.is_some();
-            fixed_stack = stack.as_ref().map(|stack| stack.before.to_vec());
-            let rest = stack.map_or(start.rest, |stack| stack.rest);
-            start = find_line(rest, |line, _| is_body_key(line))?;
-        }
-        let end = start.rest.find("\n...\n")?;
-        output = &start.rest[end + 1..];
-        Some((name, MirBody { text: capture_registers(&start.rest[..end]), fixed_stack }))
-    })
+    let documents = std::iter::from_fn(move || {
+        let start = find_line(output, |line, _| line == b"---")?;
+        let (document, rest) = start.rest.split_at(start.rest.find("\n...\n")?);
+        output = rest;
+        Some(document)
+    });
+    documents.filter_map(function)
+}
+
+fn function(document: &[u8]) -> Option<(&[u8], MirBody)> {
+    let (name, _) = name_key(document.first_line().0).filter(|(_, rest)| rest.is_empty())?;
+    let body = find_line(document, |line, _| is_body_key(line))?;
+    let is_fixed_stack =
+        |line| key(line, "fixedStack:").is_some_and(|value| value.maybe("[]").is_white());
+    // As in the script, only a `stack` key ends the list.
+    let fixed_stack = find_line(body.before, |line, _| is_fixed_stack(line))
+        .and_then(|list| find_line(list.rest, |line, _| key(line, "stack:").is_some()))
+        .map(|stack| stack.before.to_vec());
+    let text = capture_registers(&without_addresses(body.rest));
+    Some((name, MirBody { text, fixed_stack, after_gaps: Vec::new() }))
+}
+
+/// A body with a pattern in place of each address.
+fn without_addresses(body: &[u8]) -> std::borrow::Cow<'_, [u8]> {
+    let mut out = Splice::new(body);
+    addresses(body).for_each(|address| append!(out.replace(address), "<0x{{[0-9a-f]+}}>"));
+    out.finish()
 }
 
 const INSTRUCTION_FLAGS: &[&str] = &[
@@ -72,12 +123,14 @@ const INSTRUCTION_FLAGS: &[&str] = &[
     "frame-destroy",
     "frame-setup",
     "inbounds",
+    "lr-split",
     "ninf",
     "nnan",
     "nneg",
     "noconvergent",
     "nofpexcept",
     "nomerge",
+    "nonnull",
     "nsw",
     "nsz",
     "nusw",
@@ -175,7 +228,7 @@ fn capture_registers(body: &[u8]) -> Vec<u8> {
             let register = start + at..start + at + 1 + number.len();
             if at < defined.len() {
                 let variable = registers.define(number, opcode);
-                append!(captured.replace(register), "[[", variable, ":%[0-9]+]]");
+                append!(captured.replace(register), "[[", variable, REGISTER_CAPTURE);
             } else if !rest.first().is_some_and(|&next| is_word(next))
                 && let Some(variable) = registers.variables.get(number)
             {

@@ -1,12 +1,24 @@
 //! Variables for numbers that change from build to build: opcodes, registers and addresses.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use foldhash::{HashMap, HashSet};
 
 use crate::prefixes::PrefixId;
 use crate::splice::Splice;
 use crate::text::{Scan, append, is_digit, is_space};
+
+/// Where a text has an address such as `<0x55d0c8a1f2e0>`. LLVM prints unnumbered metadata so, and
+/// the next run will print another.
+pub fn addresses(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
+    const LEAST_DIGITS: usize = 7;
+    memchr::memmem::find_iter(text, "<0x").filter_map(|at| {
+        let (digits, rest) = text[at + "<0x".len()..].span(|byte| byte.is_ascii_hexdigit());
+        let rest = rest.after(">").filter(|_| digits.len() >= LEAST_DIGITS)?;
+        Some(at..text.len() - rest.len())
+    })
+}
 
 /// Numbers values in the order in which a test's checks first meet them.
 #[derive(Default)]

@@ -41,8 +41,13 @@ fn by_line(body: &[u8], mut rewrite: impl FnMut(&[u8], &mut Vec<u8>, usize)) -> 
 
 /// Scrubs a function's assembly.
 pub fn assembly(body: &[u8], scrub: Scrub, options: &Options) -> Vec<u8> {
+    let mut unread = body.len();
     let mut scrubbed = by_line(body, |line, out, start| {
+        let is_ended = unread > line.len();
+        unread = unread.saturating_sub(line.len() + 1);
         match line {
+            // Inline assembly can print a line of blanks, which `-EMPTY` would not match.
+            [.., b' ' | b'\t'] if is_ended && line.is_white() => append!(out, "  {{^ $}}"),
             [b'\t', rest @ ..] => {
                 append!(out, "  ");
                 squeeze(rest, out);

@@ -1,69 +1,87 @@
 //! Repairs the prefixes of RUN lines: adds the fewest that settle every conflict, and removes
 //! those that check nothing.
 
-mod edit;
-mod naming;
+pub mod naming;
+pub mod orphans;
+mod overlaps;
 
 use bstr::ByteSlice;
-use bytes::Bytes;
-use edit::Place;
 use foldhash::{HashMap, HashSet};
 
 use crate::blocks::{Block, Blocks};
-use crate::directive::Directive;
-use crate::draft::Draft;
+use crate::directive::Occurrence;
+use crate::draft::{Cause, Draft};
+use crate::edit::Editor;
 use crate::plan::Outputs;
-use crate::prefixes::{self, Prefixes};
-use crate::text::{Scan, append, is_digit};
-use crate::{Plan, guard, header};
+use crate::prefixes::Prefixes;
+use crate::text::{Scan, is_digit};
+use crate::{Plan, header};
 
 /// The prefixes of each generating line.
 type Lists = Vec<Vec<String>>;
 
-impl Plan {
-    /// The test with its prefixes repaired, or `None` if there is nothing to repair. Its checks
-    /// are still the old ones: plan and render it again.
-    pub fn fix_prefixes(&self, outputs: &[Vec<Bytes>]) -> Option<Vec<u8>> {
-        let repair = Repair::of(self, &self.checked(outputs).ok()?)?;
-        Some(repair.text()).filter(|text| text != self.source.text())
+/// The plan of the test with its prefixes repaired, or `None` if there is nothing to repair.
+pub fn repaired(plan: &Plan, outputs: &Outputs) -> Option<Plan> {
+    let (mut untangled, mut current) = (None, plan.draft(outputs).ok());
+    for _ in 0..=plan.prefixes.count() {
+        let latest = untangled.as_ref().unwrap_or(plan);
+        let Some(next) = current.as_ref().and_then(|draft| overlaps::reduced(latest, draft)) else {
+            break;
+        };
+        current = next.draft(outputs).ok();
+        untangled = Some(next);
     }
+    Repair::apply(untangled.as_ref().unwrap_or(plan), outputs, current).or(untangled)
 }
 
-pub struct Repair<'a> {
+/// The prefixes of a test's generating lines, before and after their repair.
+struct Repair<'a> {
     plan: &'a Plan,
-    /// `None` for a line whose prefixes come from a substitution.
-    places: Vec<Option<Place>>,
+    editor: Editor<'a>,
     old: Lists,
     new: Lists,
-    /// The prefixes whose checks go.
-    dropped: HashSet<Vec<u8>>,
 }
 
 impl<'a> Repair<'a> {
-    pub fn of(plan: &'a Plan, outputs: &Outputs) -> Option<Self> {
-        let old: Lists = plan.lines.iter().map(|line| prefixes::used_by(&line.filecheck)).collect();
-        let places = Place::of_each(plan, &old);
-        let is_generated = header::has_generated_header(plan.source.text());
-        let orphans = guard::orphans(plan).into_keys().filter(|_| is_generated);
-        let dropped = orphans.map(Vec::from).collect();
-        let mut repair = Self { plan, places, new: old.clone(), old, dropped };
+    /// `current` is the plan's draft, if its prefixes allow one.
+    fn apply(plan: &'a Plan, outputs: &Outputs, current: Option<Draft>) -> Option<Plan> {
+        let old = plan.prefixes.lists();
+        let mut repair = Self { plan, editor: Editor::new(plan), new: old.clone(), old };
+        let leftovers = orphans::generated_lines(plan);
+        repair.editor.edits.extend(leftovers.into_iter().map(|index| (index, None)));
 
-        let current = plan.draft(outputs).ok();
-        // The repaired text has no conflict markers, so the guard would not see what they held.
-        if current.as_ref().is_some_and(|draft| guard::unsettled_conflict(plan, draft).is_some()) {
-            return None;
-        }
         let groups = repair.groups_in_need(outputs, current.as_ref())?;
-        let names = naming::names(plan, &groups, &repair.dropped);
-        for (group, name) in groups.iter().zip(names) {
-            group.iter().for_each(|&run| repair.new[run].push(name.clone()));
-        }
-        let draft = match current.filter(|_| groups.is_empty()) {
+        let mut draft = match current.filter(|_| groups.is_empty()) {
             Some(draft) => draft,
-            None => plan.with_prefixes(Prefixes::new(repair.new.clone())).draft(outputs).ok()?,
+            None => repair.add_prefixes(&groups, outputs)?,
         };
+        // Runs can differ in what is not checked, such as a MIR function's fixed stack.
+        let conflicts = draft.gaps.iter().filter(|gap| gap.cause == Cause::Conflict);
+        let in_conflict: HashSet<usize> = conflicts.map(|gap| gap.run).collect();
+        let must_split = |group: &Vec<usize>| {
+            group.len() > 1 && group.iter().any(|run| in_conflict.contains(run))
+        };
+        if groups.iter().any(must_split) {
+            let parts = groups
+                .iter()
+                .flat_map(|group| group.chunks(if must_split(group) { 1 } else { group.len() }));
+            draft = repair.add_prefixes(&parts.map(Vec::from).collect::<Vec<_>>(), outputs)?;
+        }
         repair.remove_unused(&draft);
-        Some(repair)
+        for run in (0..repair.old.len()).filter(|&run| repair.old[run] != repair.new[run]) {
+            repair.editor.set_prefixes(run, &repair.new[run]);
+        }
+        (!repair.editor.edits.is_empty()).then(|| repair.editor.finish())
+    }
+
+    /// Gives each group of runs a prefix beside its old ones. Returns the draft that results.
+    fn add_prefixes(&mut self, groups: &[Vec<usize>], outputs: &Outputs) -> Option<Draft> {
+        let remaining = self.plan.source.edited(&self.editor.edits);
+        self.new = self.old.clone();
+        for (group, name) in groups.iter().zip(naming::names(self.plan, groups, remaining.text())) {
+            group.iter().for_each(|&run| self.new[run].push(name.clone()));
+        }
+        self.plan.with_prefixes(Prefixes::new(self.new.clone())).draft(outputs).ok()
     }
 
     /// The sets of runs that each need a new prefix.
@@ -73,9 +91,7 @@ impl<'a> Repair<'a> {
         current: Option<&Draft>,
     ) -> Option<Vec<Vec<usize>>> {
         let (plan, runs) = (self.plan, 0..self.old.len());
-        // With a prefix each, the runs show what they would check of every unit.
-        let private = Prefixes::new(runs.clone().map(|run| vec![format!("MIRCTL-RUN{run}")]));
-        let alone = plan.with_prefixes(private);
+        let alone = plan.with_private_prefixes();
         let draft = alone.draft(outputs).ok()?;
         let units = plan.generator.units;
         let wanted = Blocks::of(&draft.text, units, |prefix| alone.prefixes.id(prefix).is_some());
@@ -109,7 +125,7 @@ impl<'a> Repair<'a> {
                     .all(|agreement| agreement[one] == agreement[other])
         };
         let mut groups: Vec<Vec<usize>> = Vec::new();
-        for run in runs.filter(|&run| !needs[run].is_empty() && self.places[run].is_some()) {
+        for run in runs.filter(|&run| !needs[run].is_empty() && self.editor.can_edit(run)) {
             match groups.iter_mut().find(|group| group.iter().all(|&other| can_share(run, other))) {
                 Some(group) => group.push(run),
                 None => groups.push(vec![run]),
@@ -137,7 +153,7 @@ impl<'a> Repair<'a> {
                 |list: &Vec<String>| new.of_unit(unit).iter().any(|block| has(list, block));
             let is_replaced = |block: &&Block| {
                 is_generated
-                    && block.checks.iter().all(|check| plan.generator.writes.contains(&check.kind))
+                    && block.checks.iter().all(|check| plan.writes(check.kind))
                     && self.new.iter().filter(|list| has(list, block)).all(is_covered)
             };
             needed.extend(
@@ -147,38 +163,29 @@ impl<'a> Repair<'a> {
                     .map(|block| block.prefix.to_vec()),
             );
         }
-        let others =
-            plan.run_lines.iter().filter(|run| plan.lines.iter().all(|line| line.line != run.line));
-        needed.extend(others.flat_map(prefixes::of_each_filecheck).flatten().map(Vec::from));
-        for (list, place) in self.new.iter().zip(&self.places) {
-            if place.is_none() || list.iter().all(|name| !needed.contains(name.as_bytes())) {
+        needed.extend(plan.other_prefixes().map(Vec::from));
+        // FileCheck also reads forms that no generator does, such as a check behind code.
+        let is_listed = |prefix: &[u8]| lists.id(prefix).is_some();
+        let mut replaced = Vec::new();
+        for (index, line) in plan.source.text().lines().enumerate() {
+            match Occurrence::find(line, is_listed) {
+                Some(check) if !draft.is_kept(index) => replaced.push((index, check.prefix)),
+                Some(check) if !header::is_unused_entry(line) => {
+                    _ = needed.insert(check.prefix.into())
+                }
+                _ => {}
+            }
+        }
+        for (run, list) in self.new.iter().enumerate() {
+            if !self.editor.can_edit(run)
+                || list.iter().all(|name| !needed.contains(name.as_bytes()))
+            {
                 needed.extend(list.iter().cloned().map(Vec::from));
             }
         }
-        for list in &mut self.new {
-            let unused = list.extract_if(.., |name| !needed.contains(name.as_bytes()));
-            self.dropped.extend(unused.map(Vec::from));
-        }
-    }
-
-    /// The 0-based lines that change, each with its new text.
-    pub fn edits(&self) -> Vec<(usize, Vec<u8>)> {
-        let changed = (0..self.old.len()).filter(|&run| self.old[run] != self.new[run]);
-        changed
-            .filter_map(|run| Some(self.places[run].as_ref()?.rewritten(&self.new[run])))
-            .flatten()
-            .collect()
-    }
-
-    fn text(&self) -> Vec<u8> {
-        let edits: HashMap<usize, Vec<u8>> = self.edits().into_iter().collect();
-        let mut text = Vec::with_capacity(self.plan.source.text().len());
-        for (index, line) in self.plan.source.text().lines().enumerate() {
-            if !Directive::parse(line).is_some_and(|check| self.dropped.contains(check.prefix)) {
-                append!(text, edits.get(&index).map_or(line, Vec::as_slice), "\n");
-            }
-        }
-        text
+        self.new.iter_mut().for_each(|list| list.retain(|name| needed.contains(name.as_bytes())));
+        let unneeded = replaced.into_iter().filter(|(_, prefix)| !needed.contains(*prefix));
+        self.editor.edits.extend(unneeded.map(|(index, _)| (index, None)));
     }
 }
 

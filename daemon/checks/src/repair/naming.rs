@@ -1,10 +1,8 @@
 //! Names a new prefix after what sets its RUN lines apart.
 
 use bstr::ByteSlice;
-use foldhash::HashSet;
 
-use crate::directive::{Kind, is_prefix_byte};
-use crate::text::Scan;
+use crate::directive::Occurrence;
 use crate::{Plan, prefixes};
 
 /// The most traits in one name.
@@ -30,10 +28,9 @@ const RESERVED: &[&str] = &[
 /// The parts of a triple that say nothing.
 const VENDORS: &[&str] = &["amd", "apple", "none", "pc", "unknown"];
 
-/// A name for each group of runs. The names in `freed` are about to leave the test.
-pub fn names(plan: &Plan, groups: &[Vec<usize>], freed: &HashSet<Vec<u8>>) -> Vec<String> {
+/// A name for each group of runs. None of them is in use in `text`, the test as it will be.
+pub fn names(plan: &Plan, groups: &[Vec<usize>], text: &[u8]) -> Vec<String> {
     let traits: Vec<_> = plan.lines.iter().map(|line| traits(&line.command)).collect();
-    let text = plan.source.text();
     let mut names: Vec<String> = Vec::new();
     for group in groups {
         let of_run = &plan.prefixes.of_run;
@@ -49,7 +46,7 @@ pub fn names(plan: &Plan, groups: &[Vec<usize>], freed: &HashSet<Vec<u8>>) -> Ve
         let is_free = |name: &String| {
             !names.contains(name)
                 && plan.prefixes.id(name.as_bytes()).is_none()
-                && (freed.contains(name.as_bytes()) || !is_taken(text, name))
+                && !is_taken(text, name)
         };
         let numbered = (2..).map(|number| format!("{stem}-{number}"));
         let name = [stem.clone()].into_iter().chain(numbered).find(is_free);
@@ -60,16 +57,11 @@ pub fn names(plan: &Plan, groups: &[Vec<usize>], freed: &HashSet<Vec<u8>>) -> Ve
 
 /// Whether FileCheck would find a directive with this prefix in the test, or already looks for it.
 fn is_taken(text: &[u8], name: &str) -> bool {
-    let is_directive = |at: usize| {
-        let (word, rest) = text[at..].span(is_prefix_byte);
-        let starts_word = at == 0 || !is_prefix_byte(text[at - 1]);
-        starts_word && rest.starts_with(b":") && Kind::split(word).0 == name.as_bytes()
-    };
-    text.find_iter(name).any(is_directive)
+    text.lines().any(|line| Occurrence::find(line, |word| word == name.as_bytes()).is_some())
         || prefixes::named_in(text).any(|named| named == name.as_bytes())
 }
 
-/// The most telling of `own` that some rival lacks, and as few more as tell all rivals apart.
+/// Joins the first trait of `own` that some rival lacks, and as few more as tell all rivals apart.
 fn describe(own: &[String], rivals: &[&[String]]) -> Option<String> {
     let alike = |names: &[&String]| {
         rivals.iter().filter(|rival| names.iter().all(|name| rival.contains(name))).count()

@@ -14,7 +14,7 @@ use crate::blocks::{Block, Blocks};
 use crate::directive::Kind;
 use crate::outline::{Units, outline};
 use crate::text::{Scan, append};
-use crate::{generators, header, prefixes, run_line, without_byte_order_mark};
+use crate::{RunLine, generators, header, prefixes, run_line, without_byte_order_mark};
 
 /// How much a change to a function's checks matters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,17 +39,17 @@ pub struct FunctionChange {
 }
 
 /// One text of a test.
-struct Side<'a> {
+struct Revision<'a> {
     blocks: Blocks<'a>,
     /// The prefixes of each RUN line that has FileCheck.
     runs: Vec<Vec<String>>,
     comparer: Comparer,
 }
 
-impl<'a> Side<'a> {
+impl<'a> Revision<'a> {
     fn of(text: &'a [u8], units: Units) -> Self {
         let run_lines = run_line::as_written(text);
-        let mut runs: Vec<_> = run_lines.iter().flat_map(prefixes::of_each_filecheck).collect();
+        let mut runs: Vec<_> = run_lines.iter().flat_map(RunLine::prefixes).collect();
         let mut known: HashSet<Vec<u8>> =
             runs.iter().flatten().map(|name| name.clone().into()).collect();
         // A prefix that a substitution brings in stands for a RUN line of its own.
@@ -80,7 +80,7 @@ fn patterns<'a>(blocks: &[&Block<'a>]) -> Vec<&'a [u8]> {
 /// only move to another prefix are no change.
 pub fn stat(old: &[u8], new: &[u8]) -> Vec<FunctionChange> {
     let units = units_of(new);
-    let (old, new) = (Side::of(old, units), Side::of(new, units));
+    let (old, new) = (Revision::of(old, units), Revision::of(new, units));
     let old_runs = if old.runs.len() == new.runs.len() { &old.runs } else { &new.runs };
     let dropped = old.blocks.units().filter(|(unit, _)| new.blocks.of_unit(unit).is_empty());
     let mut changes = Vec::new();
@@ -133,7 +133,7 @@ pub fn without_renaming(old: &[u8], new: &[u8]) -> Vec<u8> {
     let old_lines: Vec<_> = old.lines_with_terminator().collect();
     let mut lines: Vec<_> = new.lines_with_terminator().collect();
     let units = units_of(new);
-    let (old, new) = (Side::of(old, units), Side::of(new, units));
+    let (old, new) = (Revision::of(old, units), Revision::of(new, units));
     for (unit, blocks) in new.blocks.units() {
         for block in blocks {
             let earlier = old.blocks.of_unit(unit).iter().find(|old| old.prefix == block.prefix);

@@ -6,12 +6,13 @@ use foldhash::HashSet;
 use crate::Plan;
 use crate::draft::{Draft, Line, put};
 use crate::outline::split_definition;
-use crate::output::mir::{is_body_key, name_key};
+use crate::output::mir::{is_block_label, is_body_key, name_key};
 use crate::prefixes::Prefixes;
-use crate::text::{Scan, is_digit, is_space, is_word};
+use crate::text::{Scan, is_space, is_word};
 
+/// The part of a test that a line is in.
 #[derive(Clone, Copy)]
-enum Place<'a> {
+enum Region<'a> {
     TopLevel,
     /// A YAML document, before any function's name.
     Document,
@@ -23,53 +24,67 @@ enum Place<'a> {
     IrBody,
 }
 
-/// Copies the test, calling `write_checks(function, is_inside_only_block, draft)` for each function.
+/// Copies the test, and calls `write_checks` where each function's checks go.
 pub fn with_checks<'a, Lines: Iterator<Item = Line<'a>>>(
     plan: &Plan,
     lines: impl Fn() -> Lines,
     draft: &mut Draft,
-    mut write_checks: impl FnMut(&[u8], bool, &mut Draft),
+    mut write_checks: impl FnMut(&[u8], Layout, &mut Draft),
 ) {
     let single_block = functions_with_one_block(lines());
     let header = plan.header();
     put!(draft, header);
-    let mut place = Place::TopLevel;
+    let (mut region, mut body_indent) = (Region::TopLevel, None);
+    let in_block = |indent: Option<usize>| Layout {
+        skips_first_line: true,
+        least_indent: indent.unwrap_or(0),
+        ..Layout::default()
+    };
     for line in lines().filter(|line| line.text != header.as_bytes()) {
         let (text, code) = (line.text, line.text.past(is_space));
-        match place {
-            Place::BlockHead(function) if !is_block_head(text) => {
-                write_checks(function, true, draft);
+        match region {
+            Region::BlockHead(function) if !is_block_head(text) => {
+                write_checks(function, in_block(body_indent), draft);
             }
-            Place::IrHead(function) if !is_remark(text) => write_checks(function, false, draft),
+            Region::IrHead(function) if !is_remark(text) => {
+                write_checks(function, Layout::default(), draft);
+            }
             _ => {}
         }
-        if matches!(place, Place::TopLevel) || !(code == b";" || plan.prefixes.own(text)) {
+        if matches!(region, Region::TopLevel) || !(code == b";" || plan.prefixes.own(text)) {
             draft.keep(line);
+            body_indent = body_indent.or((!code.is_empty()).then(|| text.indent()));
         }
-        place = match place {
-            Place::TopLevel if text.without_trailing(|byte| b"| ".contains(&byte)) == b"---" => {
-                Place::Document
+        let properties = || name_key(text).map(|(name, _)| Region::Properties(name));
+        // YAML needs only one of the two markers between documents, and none before the first.
+        region = match region {
+            _ if text.starts_with(b"---") => Region::Document,
+            _ if code == b"..." => Region::TopLevel,
+            Region::TopLevel => {
+                ir_function(text).map(Region::IrHead).or_else(properties).unwrap_or(region)
             }
-            Place::TopLevel => ir_function(text).map_or(place, Place::IrHead),
-            Place::Document | Place::MirBody if code == b"..." => Place::TopLevel,
-            Place::Document => name_key(text).map_or(place, |(name, _)| Place::Properties(name)),
-            Place::Properties(function) if is_body_key(text) => {
+            Region::Document => properties().unwrap_or(region),
+            Region::Properties(function) if is_body_key(text) => {
+                body_indent = None;
                 if single_block.contains(function) {
-                    Place::BlockHead(function)
+                    Region::BlockHead(function)
                 } else {
-                    write_checks(function, false, draft);
-                    Place::MirBody
+                    write_checks(function, Layout::default(), draft);
+                    Region::MirBody
                 }
             }
-            Place::BlockHead(_) if !is_block_head(text) => Place::MirBody,
-            Place::IrHead(_) if !is_remark(text) => Place::IrBody,
-            Place::IrBody if code == b"}" => Place::TopLevel,
-            _ => place,
+            Region::BlockHead(_) if !is_block_head(text) => Region::MirBody,
+            Region::IrHead(_) if !is_remark(text) => Region::IrBody,
+            Region::IrBody if code == b"}" => Region::TopLevel,
+            _ => region,
         };
+    }
+    if let Region::BlockHead(function) = region {
+        write_checks(function, in_block(body_indent), draft);
     }
 }
 
-/// The MIR script accepts fewer names than the others.
+/// The function that a `define` line begins. The MIR script accepts fewer names than the others.
 fn ir_function(line: &[u8]) -> Option<&[u8]> {
     let named = split_definition(line)?.1;
     let (name, rest) = named.span1(|byte| byte.is_ascii() && is_word(byte) || byte == b'.')?;
@@ -78,11 +93,6 @@ fn ir_function(line: &[u8]) -> Option<&[u8]> {
 
 fn is_remark(line: &[u8]) -> bool {
     matches!(line.get(line.indent()), None | Some(b';'))
-}
-
-fn is_block_label(line: &[u8]) -> bool {
-    let number = line[line.indent()..].after("bb.");
-    number.and_then(|number| number.past1(is_digit)).is_some() && line.ends_with(b":")
 }
 
 /// A block's label, a property such as `liveins:`, or a comment.
@@ -110,15 +120,19 @@ pub struct Layout {
     pub skips_first_line: bool,
     /// The comments start in the first column, not in that of the code.
     pub flush_left: bool,
+    /// The indentation of the YAML block that they go in. A comment with less would end it.
+    pub least_indent: usize,
     /// The output is a report that names the function `@name` and starts on the next line.
     pub is_report: bool,
 }
 
 /// One prefix's checks.
-pub struct Block<'a> {
+pub struct PrefixChecks<'a> {
     pub prefix: usize,
     pub body: &'a [u8],
     pub fixed_stack: Option<&'a [u8]>,
+    /// The 0-based lines of `body` that need not follow the line above, in order.
+    pub after_gaps: &'a [usize],
 }
 
 impl Layout {
@@ -126,7 +140,7 @@ impl Layout {
         &self,
         prefixes: &Prefixes,
         function: &[u8],
-        blocks: impl Iterator<Item = Block<'a>>,
+        blocks: impl Iterator<Item = PrefixChecks<'a>>,
         draft: &mut Draft,
     ) {
         for (position, block) in blocks.enumerate() {
@@ -138,17 +152,22 @@ impl Layout {
         }
     }
 
-    fn write_block(&self, prefix: &str, function: &[u8], block: &Block, draft: &mut Draft) {
-        let mut lines = block.body.lines().skip(usize::from(self.skips_first_line)).peekable();
-        let Some(indent) = lines.peek().map(|first| first.indent()) else { return };
-        let lead = format!("{}; {prefix}", " ".repeat(if self.flush_left { 0 } else { indent }));
+    fn write_block(&self, prefix: &str, function: &[u8], block: &PrefixChecks, draft: &mut Draft) {
+        let skipped = usize::from(self.skips_first_line);
+        let mut lines = block.body.lines().enumerate().skip(skipped).peekable();
+        let Some(indent) = lines.peek().map(|(_, first)| first.indent()) else { return };
+        let margin = if self.flush_left { 0 } else { indent.max(self.least_indent) };
+        let lead = format!("{}; {prefix}", " ".repeat(margin));
         put!(draft, lead, "-LABEL: name: ", if self.is_report { "@" } else { "" }, function);
         if let Some(fixed_stack) = block.fixed_stack {
             put!(draft, lead, ": fixedStack:");
             fixed_stack.lines().for_each(|line| put!(draft, lead, "-NEXT: ", line));
         }
         let mut directive = if self.is_report { "-NEXT:" } else { ":" };
-        for line in lines {
+        for (index, line) in lines {
+            if block.after_gaps.binary_search(&index).is_ok() {
+                directive = ":";
+            }
             if line.is_white() {
                 // The printer indents blank lines, which `-EMPTY` would not match.
                 put!(draft, lead, "-NEXT: {{", line, "$}}");

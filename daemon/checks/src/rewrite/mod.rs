@@ -3,10 +3,10 @@
 pub mod ir;
 pub mod mir;
 
-use std::collections::BTreeSet;
 use std::ops::Range;
 
 use crate::draft::{Draft, Line, put};
+use crate::options::catalog::Spec;
 use crate::options::{COMMAND_KEY, Options};
 use crate::prefixes::PrefixId;
 use crate::text::{Scan, lines_with, trimmed_lines};
@@ -21,6 +21,20 @@ pub fn all_lines(text: &[u8]) -> impl Iterator<Item = Line<'_>> {
 pub fn lines_without_note(text: &[u8]) -> impl Iterator<Item = Line<'_>> {
     let note = unused_note(text).unwrap_or_default();
     all_lines(text).filter(move |line| !note.contains(&line.index))
+}
+
+/// The lines of a text that no `UTC_ARGS: --disable` covers, without the unused-prefix note.
+pub fn enabled_lines<'a>(
+    text: &'a [u8],
+    options: &Options,
+    flags: &'static [Spec],
+) -> impl Iterator<Item = Line<'a>> + use<'a> {
+    let mut options = options.clone();
+    lines_without_note(text).filter(move |line| {
+        // `Reader` reports a command that is wrong.
+        _ = options.apply_command(flags, line.text);
+        !options.disabled
+    })
 }
 
 /// The lines of the unused-prefix note. Whatever was added below its list stays in the test.
@@ -64,8 +78,8 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// The llc and IR scripts read a test's commands once before they rewrite it, and do not forget
-    /// them. So the first command in the test brings all later ones into force with it.
+    /// Applies all `UTC_ARGS` lines in advance, so that the first one brings the flags of the later
+    /// ones into force too. The llc and IR scripts behave so, because they read the test twice.
     pub fn having_read_ahead(mut self) -> Result<Self, Diagnostic> {
         for command in self.commands.clone().into_iter().rev() {
             self.accumulate(command)?;
@@ -81,12 +95,14 @@ impl<'a> Reader<'a> {
         draft: &mut Draft,
     ) {
         let unused = prefixes.filter(|&prefix| !used[prefix] && !self.options.no_unused_note);
-        let names: BTreeSet<&str> = unused.map(|prefix| self.plan.prefixes.name(prefix)).collect();
+        draft.unused.extend(unused.map(|prefix| self.plan.prefixes.name(prefix).to_owned()));
         let marker = self.plan.source.comment_marker();
-        if !names.is_empty() {
+        if !draft.unused.is_empty() {
             put!(draft, marker, marker, " ", header::UNUSED_NOTE);
         }
-        names.iter().for_each(|name| put!(draft, marker, " ", name, ": ", header::ANYTHING));
+        for name in &draft.unused {
+            put!(draft, marker, " ", name, ": ", header::ANYTHING);
+        }
     }
 
     fn accumulate(&mut self, command: Line) -> Result<(), Diagnostic> {

@@ -44,7 +44,9 @@ fn a_header_records_flags_in_the_scripts_order() {
         (opt, &["--check-globals", "--version", "3", "-p"], "-p --check-globals --version 3"),
         (opt, &["--check-globals=smart", "--function-signature"], "--version 6"),
     ] {
-        let new = text(Test { flags, ..test("a.ll", run) }.render_from("").text);
+        let new = text(
+            Test { flags, ..test("a.ll", [run, &function("f", 1)].concat()) }.render_from("").text,
+        );
         assert_eq!(new.lines().next().unwrap().split_once("UTC_ARGS: ").unwrap().1, recorded);
     }
 }
@@ -59,13 +61,14 @@ fn what_cannot_be_regenerated_says_why() {
         (with_flags("--filter \"a"), "refused 1: in UTC_ARGS, a quotation is not closed"),
         (with_flags("--x86"), "refused 1: in UTC_ARGS, `--x86` could be"),
         (format!("{RUN}; UTC_ARGS: --version x\n"), "error 2: in UTC_ARGS, `x` is not a version"),
-        (HEADER.replace("llc", "cc") + RUN, "skipped 1: the header names utils/update_cc_test"),
+        (HEADER.replace("llc", "cc") + RUN, "refused 1: the header names utils/update_cc_test"),
         (format!("; NOTE: Do not autogenerate\n{RUN}"), "skipped 1: the test says not to"),
         (RUN.replace("-mtriple=x86_64--", ""), "refused 1: the RUN line names no target"),
         (
-            RUN.replace("x86_64", "z80"),
-            "refused 1: the llc generator cannot read assembly for `z80--`",
+            with_flags("--version 8"),
+            "refused 1: in UTC_ARGS, mirctl writes --version 1 to 7, not 8",
         ),
+        (with_flags("--function g") + &function("f", 1), "refused 0: --function names `g`"),
         (function("f", 1), "refused 0: no RUN line generates checks"),
     ] {
         check(test("a.ll", text), report);
@@ -99,4 +102,35 @@ fn mc_instructions_can_be_sorted_and_made_unique() {
     let old = "// RUN: llvm-mc -triple=x86_64 %s | FileCheck %s\n\nretq\n\nnop\n\nretq\n";
     let new = Test { flags: &["--sort", "--unique"], ..test("a.s", old) }.updated();
     assert!(new.ends_with("%s\n\nnop\n// CHECK: nop\n\nretq\n// CHECK: retq\n"), "{new}");
+}
+
+#[test]
+fn a_pattern_that_hits_the_backtrack_limit_is_an_error() {
+    let name = "a".repeat(45);
+    let ir = format!(
+        "; RUN: opt -S < %s | FileCheck %s\n@{name} = global i8 0\ndefine ptr @f() {{\n  ret ptr @{name}\n}}\n"
+    );
+    for flag in ["--filter", "--filter-out-after", "--replace-value-regex", "--global-value-regex"]
+    {
+        let flags = &["--check-globals=all", flag, "((a|aa)+)+(?=b)b"];
+        check(
+            Test { flags, ..test("a.ll", &ir) },
+            "error 0: the pattern `((a|aa)+)+(?=b)b` hit the backtrack limit",
+        );
+    }
+}
+
+#[test]
+fn a_chain_of_like_instructions_keeps_its_variable_names() {
+    let chain = |stem: &str| -> String {
+        let step = |at| format!("  %{stem}{at} = add i8 %{stem}{}, 1\n", at - 1);
+        (1..=60).map(step).collect::<String>().replace(&format!("%{stem}0"), "%x")
+            + &format!("  ret i8 %{stem}60\n")
+    };
+    let old = updated(format!(
+        "; RUN: opt -S < %s | FileCheck %s\ndefine i8 @f(i8 %x) {{\n{}}}\n",
+        chain("a")
+    ));
+    let renamed = old.replace(&chain("a"), &chain("b"));
+    assert!(renamed != old && updated(&renamed) == renamed);
 }

@@ -1,10 +1,8 @@
 //! What the guard refuses, and what it only warns of.
 
-use mirctl_checks::Change;
+use mirctl_checks::{Change, Hints, guard};
 
-use crate::support::{HEADER, RUN, check, function, test, updated};
-
-const VECTOR: &str = "\ndefine <4 x i32> @vector(<4 x i32> %v) nounwind {\n  %w = add <4 x i32> %v, %v\n  ret <4 x i32> %w\n}\n";
+use crate::support::{HEADER, RUN, VECTOR, check, function, test, updated};
 
 #[test]
 fn losses_are_refused() {
@@ -20,20 +18,28 @@ fn losses_are_refused() {
         ),
         (
             stale.replace("llc <", "llc -asm-verbose=0 <"),
-            "error 4: `f`, `vector` would lose all checks under the RUN line at 2: the generator finds nothing",
+            "error 4: `f`, `vector` would lose all checks under the RUN line at 2: functions are found by their comments",
         ),
         (
-            stale.replace("x86_64--", "mipsel-windows-gnu"),
-            "error 4: `f`, `vector` would lose all checks under the RUN line at 2: the generator finds nothing",
+            stale.replace("llc <", "llc -filetype=null <"),
+            "error 4: `f`, `vector` would lose all checks under the RUN line at 2: with this -filetype",
         ),
         (above_return("; CHECK-NOT: push"), "error 9: regenerating would drop `; CHECK-NOT: push`"),
         (above_return("; CHECK-DAG: retq"), "error 9: regenerating would drop `; CHECK-DAG: retq`"),
         (above_return("; A remark.\n; OTHER: kept"), ""),
         (
             [RUN, &function("f", 1).replace("  ret", "; CHECK: mov\n  ret")].concat(),
-            "error 4: regenerating would drop `; CHECK: mov`, as the test has no generated header",
+            "error 4: regenerating would drop `; CHECK: mov`, which was written by hand, as the test has no generated header",
         ),
-        ([RUN, "declare void @f()\n"].concat(), "error 0: the result would assert nothing"),
+        (
+            [RUN, "declare void @f()\n"].concat(),
+            "error 0: the result would assert nothing: the test defines no function",
+        ),
+        (
+            [&with_avx, "; CHECK: add\n", VECTOR].concat(),
+            "warning 5: no checks for `vector` under the RUN lines at 1, 2: RUN lines that share a prefix disagree; \
+             add prefixes, or pass --fix-prefixes\nerror 5: the result would have a header and no generated check",
+        ),
     ] {
         check(test("a.ll", text), report);
     }
@@ -55,12 +61,90 @@ fn what_was_missing_before_is_a_warning() {
 }
 
 #[test]
-fn an_address_is_not_checked() {
-    let ir = "; RUN: llc -mtriple=amdgcn -global-isel -stop-after=irtranslator < %s | FileCheck %s\n\
-              define i32 @f() {\n\
-              %offset = call i32 @llvm.amdgcn.reloc.constant(metadata i64 99)\n\
-              ret i32 %offset\n}\n";
-    check(test("a.ll", ir), "error 0: the new checks would hold the address `<0x");
+fn a_header_does_not_make_hand_written_checks_generated() {
+    let mir_header = HEADER.replace("llc", "mir");
+    let mir_run = RUN.replace(" |", " -stop-after=finalize-isel |");
+    for (head, checks, is_pasted) in [
+        ([HEADER, RUN], "; CHECK: movl $1", true),
+        ([HEADER, RUN], "; CHECK-LABEL: f:\n; CHECK: mov{{.*}}\n; CHECK-NEXT: retq", true),
+        ([HEADER, RUN], "; CHECK-LABEL: f:\n; CHECK: .size f", true),
+        ([HEADER, RUN], "; CHECK-LABEL: f:\n; CHECK:       # %bb.1:\n; CHECK-NEXT:    ret", false),
+        ([&mir_header, &mir_run], "; CHECK: tracksRegLiveness: true", true),
+        ([&mir_header, &mir_run], "; CHECK-LABEL: name: f\n; CHECK: MOV32ri 1\n; CHECK: RET", true),
+        (
+            [&mir_header, &mir_run],
+            "; CHECK-LABEL: name: f\n; CHECK: %0:gr32 = MOV32ri 1\n; CHECK: RETQ",
+            false,
+        ),
+    ] {
+        let body = function("f", 1).replace("  ret", &format!("{checks}\n  ret"));
+        let report = test("a.ll", head.concat() + &body).report();
+        assert_eq!(
+            (report.contains("remove the header"), !report.is_empty()),
+            (is_pasted, is_pasted),
+            "{checks}: {report}"
+        );
+    }
+}
+
+#[test]
+fn two_texts_are_enough() {
+    let old = updated([RUN, "; A remark.\n", &function("f", 1), &function("g", 2)].concat());
+    let without = |part: &str| {
+        old.split_inclusive('\n').filter(|line| !line.contains(part)).collect::<String>()
+    };
+    let unchecked = updated([RUN, "; A remark.\n", &function("f", 1)].concat()) + &function("g", 2);
+    let by_hand = [RUN, "; CHECK: retq\n", &function("f", 1)].concat();
+    let other_script = |text: &str| text.replace("update_llc", "update_cc");
+    for (old, new, found) in [
+        (old.clone(), old.replace("$1", "$7"), ""),
+        (
+            format!("\u{feff}{}", old.replace('\n', "\r\n")),
+            old.replace("CHECK", "A").replace("%s\n", "%s --check-prefix='A'\n"),
+            "",
+        ),
+        (old.clone(), without("remark"), "regenerating would drop `; A remark.`"),
+        (old.clone(), without("ret i32 2"), "regenerating would drop `ret i32 2`"),
+        (old.clone(), unchecked.clone(), "`g` would lose all checks under the RUN line at 2"),
+        (other_script(&old), other_script(&unchecked), "`g` would lose all checks"),
+        (
+            old.clone(),
+            old.replace("%s\n", "%s --check-prefix=A\n"),
+            "`f`, `g` would lose all checks",
+        ),
+        (
+            old.clone(),
+            old.replace("$1", "<0x55d0c8a1f2e0>"),
+            "the new checks would hold the address",
+        ),
+        (
+            by_hand.clone(),
+            [HEADER, &by_hand].concat(),
+            "the result would have a header and no generated check",
+        ),
+    ] {
+        let findings = guard(old.as_bytes(), new.as_bytes(), &Hints::default());
+        let error =
+            findings.iter().find(|finding| finding.is_error()).map_or("", |error| &error.message);
+        assert!(
+            error.starts_with(found) && error.is_empty() == found.is_empty(),
+            "{error} for\n{new}"
+        );
+    }
+}
+
+#[test]
+fn a_run_line_that_generates_nothing_keeps_its_coverage() {
+    let runs = |mattr| {
+        let [plain, other] = ["A", "B"]
+            .map(|own| RUN.replace("%s\n", &format!("%s --check-prefixes=CHECK,{own}\n")));
+        [plain, other.replace(" |", mattr), format!(";{RUN}")].concat()
+    };
+    let old = updated([&runs(" |"), VECTOR].concat()).replace(&runs(" |"), &runs(" -mattr=+avx |"));
+    check(
+        test("a.ll", old),
+        "error 6: `vector` would lose all checks under the RUN line at 4: it generates no checks",
+    );
 }
 
 #[test]
@@ -74,7 +158,7 @@ fn a_function_below_the_unused_note_survives() {
 fn only_a_real_change_asks_for_filecheck() {
     let old = [HEADER, RUN, &function("f", 1)].concat();
     let first = test("a.ll", old).render();
-    assert_eq!((first.change, first.verify), (Change::Real, vec![0]));
+    assert_eq!((first.change, first.verify[0].input), (Change::Real, Some(0)));
     let second = test("a.ll", first.text).render();
     assert_eq!((second.change, second.verify), (Change::None, vec![]));
 }

@@ -1,5 +1,7 @@
 //! Tests of the whole crate through its public interface, with LLVM's real tools.
 
+mod convert;
+mod differences;
 mod flags;
 mod golden;
 mod guard;

@@ -169,3 +169,15 @@ fn other_files_get_a_plain_merge() {
     let marked = "<<<<<<<<< ours\n; CHECK: b\n=========\n; CHECK: c\n>>>>>>>>> theirs\n";
     assert_eq!(merge("; CHECK: a", "; CHECK: b", "; CHECK: c"), (marked.into(), 1, false));
 }
+
+#[test]
+fn the_guard_names_what_the_merge_leaves_unchecked() {
+    let base = base();
+    let ours = updated(base.clone() + &function("h", 3));
+    let theirs = base.replace("CHECK", "X64").replace("%s\n", "%s --check-prefix=X64\n");
+    let warnings = |theirs: &str| {
+        mirctl_checks::merge(base.as_bytes(), ours.as_bytes(), theirs.as_bytes(), 7).warnings
+    };
+    assert_eq!(warnings(&theirs), ["no checks for `h` under the RUN line at 2"]);
+    assert_eq!(warnings(&base.replace("$1", "$7")), [""; 0]);
+}

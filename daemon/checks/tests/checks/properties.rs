@@ -4,12 +4,14 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use bytes::Bytes;
-use mirctl_checks::{Change, Severity, functions_in_output, merge, review, strip_comments};
+use mirctl_checks::{
+    Change, Hints, Severity, functions_in_output, guard, merge, review, strip_comments,
+};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::{Config, RngSeed};
 
-use crate::support::{every_run_prints, test, text};
+use crate::support::{CONVERT, FIX, Test, every_run_prints, test, text};
 
 struct Sample {
     name: &'static str,
@@ -98,8 +100,9 @@ proptest! {
         strip_comments(&old);
         let Ok(plan) = test(sample.name, &old).plan() else { return Ok(()) };
         let outputs = every_run_prints(&plan, &output);
-        plan.fix_prefixes(&outputs);
+        plan.remedies(&outputs).iter().for_each(|remedy| _ = remedy.plan.render(&outputs));
         let Ok(new) = plan.render(&outputs) else { return Ok(()) };
+        guard(&old, &new.text, &Hints::default());
         review::stat(&old, &new.text);
         review::without_renaming(&old, &new.text);
         review::only_function(&old, &new.text, line);
@@ -114,6 +117,21 @@ proptest! {
         let Ok(new) = plan.render(&sample.outputs) else { return Ok(()) };
         if new.findings.iter().all(|found| found.severity != Severity::Error) && !text(&old).contains("<<<<<<<") {
             prop_assert_eq!(code(&new.text), code(&old));
+        }
+    }
+
+    #[test]
+    fn a_repair_or_conversion_keeps_every_remark(sample: Index, edits in edits(), at: Index, flag in select(&[FIX, CONVERT][..])) {
+        let sample = sample.get(&SAMPLES);
+        let old = text(damaged(sample.text.as_bytes(), &edits));
+        let mut lines: Vec<&str> = old.lines().collect();
+        let notes = ["FIXME-LABEL: f:", "FIXME-NEXT:    wanted", "GONE: a remark", "GONE-NEXT: another"];
+        let notes = notes.map(|note| format!("{} {note}", sample.text[..2].trim())).join("\n");
+        lines.insert(1 + at.index(lines.len()), &notes);
+        let Ok(plan) = (Test { flags: &[flag], ..test(sample.name, lines.join("\n")) }).plan() else { return Ok(()) };
+        let Ok(new) = plan.render(&sample.outputs) else { return Ok(()) };
+        if new.findings.iter().all(|found| found.severity != Severity::Error) && !old.contains("<<<<<<<") {
+            prop_assert!(text(new.text).contains(&notes));
         }
     }
 

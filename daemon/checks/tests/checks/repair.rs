@@ -1,14 +1,9 @@
 //! `--fix-prefixes`.
 
-use mirctl_checks::Change;
+use crate::support::{FIX, HEADER, RUN, Test, VECTOR, function, test, updated};
 
-use crate::support::{HEADER, RUN, Test, function, test, text, updated};
-
-const VECTOR: &str = "\ndefine <4 x i32> @vector(<4 x i32> %v) nounwind {\n  %w = add <4 x i32> %v, %v\n  ret <4 x i32> %w\n}\n";
-
-fn repaired(test: &Test) -> Option<String> {
-    let (plan, outputs) = test.run();
-    plan.fix_prefixes(&outputs).map(text)
+fn repaired(name: &str, old: &str) -> String {
+    Test { flags: &[FIX], ..test(name, old) }.settled()
 }
 
 /// Each row has a command, and its FileCheck arguments before and after the repair.
@@ -24,12 +19,9 @@ fn check(name: &str, body: &str, rows: &[[&str; 3]]) {
             .map(|row| format!("{marker} RUN: {} | FileCheck {}\n", row[0], row[column]))
             .collect()
     };
-    let fixed = repaired(&test(name, run_lines(1) + body)).expect("a repair");
-    assert_eq!(fixed, run_lines(2) + body);
-    let new = test(name, test(name, fixed).updated());
-    new.assert_passes();
-    let again = new.render();
-    assert_eq!((again.change, again.findings, repaired(&new)), (Change::None, Vec::new(), None));
+    let new = repaired(name, &(run_lines(1) + body));
+    assert_eq!(new, test(name, run_lines(2) + body).updated());
+    assert_eq!((test(name, &new).report(), repaired(name, &new)), (String::new(), new));
 }
 
 #[test]
@@ -128,8 +120,8 @@ fn unused_prefixes_and_orphan_checks_go() {
     let clean =
         updated([HEADER, RUN, &function("f", 1)].concat().replace("%s\n", "%s --check-prefix=A\n"));
     let spare = updated(clean.replace("prefix=A", "prefixes=A,SPARE"));
-    let old = spare.replace("  ret i32", ";\n; GONE-LABEL: f:\n; GONE: retq\n  ret i32");
-    assert_eq!(updated(repaired(&test("a.ll", old)).unwrap()), clean);
+    let old = spare.replace("  ret i32", ";\n; GONE-LABEL: f:\n; GONE:       retq\n  ret i32");
+    assert_eq!(repaired("a.ll", &old), clean);
 }
 
 #[test]
@@ -138,11 +130,14 @@ fn checks_that_something_needs_stay() {
     let current = updated([HEADER, &run, &function("f", 1)].concat());
     for old in [
         current.replace("  ret i32", "; B-NOT: push\n  ret i32"),
+        current.replace("  ret i32 1", "  ret i32 1 ; B: .size"),
+        current.clone() + "; B-COUNT-2: .L\n",
         current.replace(&run, &format!("{run}; RUN: true | FileCheck %s --check-prefix=B\n")),
         current.replace(&run, "; DEFINE: %{both} = --check-prefixes=A,B\n; RUN: llc < %s -mtriple=x86_64 | FileCheck %s %{both}\n"),
         current.clone() + &function("\"?odd\"", 2).replace("  ret i32", "; B: retq\n  ret i32"),
     ] {
-        assert_eq!(repaired(&test("a.ll", &old)), None, "{old}");
+        let [plain, fixed] = [&[][..], &[FIX]].map(|flags| Test { flags, ..test("a.ll", &old) }.render().text);
+        assert!(plain == fixed, "{old}");
     }
 }
 
@@ -150,8 +145,69 @@ fn checks_that_something_needs_stay() {
 fn a_refusal_shows_the_repair() {
     let with_avx = [RUN, &RUN.replace("--", "-- -mattr=+avx")].concat();
     let old = test("a.ll", updated([RUN, VECTOR].concat()).replace(RUN, &with_avx));
-    let (report, fixed) = (old.report(), repaired(&old).unwrap());
+    let (plan, outputs) = old.run();
+    let advice = plan.remedies(&outputs).remove(0).advice + "\n";
+    let fixed = Test { flags: &[FIX], ..old }.settled();
     for (line, number) in fixed.lines().zip(1..).filter(|(line, _)| line.contains("RUN:")) {
-        assert!(report.contains(&format!("\n  {number}: {line}\n")), "{report}");
+        assert!(advice.contains(&format!("\n  {number}: {line}\n")), "{advice}");
     }
+}
+
+#[test]
+fn only_what_a_generator_wrote_is_removed() {
+    let current = updated([RUN, &function("f", 1)].concat());
+    let inside = |lines: &str| current.replace("  ret i32", &format!("{lines}  ret i32"));
+    let other_run = |option| format!("; RUN: echo f: retq | FileCheck %s {option}\n");
+    for old in [
+        inside("; FIXME-LABEL: f:\n; FIXME-NEXT:    retq\n; FIXME: one instruction would do\n"),
+        inside("; TODO-CHECK-LABEL: f:\n; TODO-CHECK:       retq\n"),
+        inside("; IDEAL-NEXT: xorl\n; IDEAL: and nothing else\n"),
+        current.clone() + "; GONE-LABEL: f:\n; GONE:       retq\n",
+        inside("; OWN-LABEL: f:\n; OWN:       retq\n") + &other_run("--check-prefix=\"OWN\""),
+        inside("; OWN-LABEL: f:\n; OWN:       retq\n") + &other_run("'--check-prefixes'  'OWN'"),
+    ] {
+        assert_eq!(repaired("a.ll", &old), old);
+    }
+    let remark = "; GONE: this was slow\n";
+    assert_eq!(
+        repaired("a.ll", &inside(&format!("; GONE-LABEL: f:\n; GONE:       retq\n{remark}"))),
+        inside(remark)
+    );
+}
+
+#[test]
+fn a_quoted_prefix_is_read_and_edited() {
+    check(
+        "a.ll",
+        &(function("same", 1) + VECTOR),
+        &[
+            [
+                "llc < %s -mtriple=x86_64 -mattr=+sse2",
+                "%s --check-prefix=\"A\"",
+                "%s --check-prefixes=A,SSE2",
+            ],
+            [
+                "llc < %s -mtriple=x86_64 -mattr=+avx",
+                "%s -check-prefix 'A'",
+                "%s -check-prefixes=A,AVX",
+            ],
+        ],
+    );
+}
+
+#[test]
+fn no_run_line_gets_two_blocks_for_one_function() {
+    let llc = "llc < %s -mtriple=x86_64";
+    let body = function("f", 1);
+    check(
+        "a.ll",
+        &body,
+        &[
+            [llc, "%s --check-prefixes=A,ALL", "%s --check-prefix=ALL"],
+            [llc, "%s --check-prefix=ALL", "%s --check-prefix=ALL"],
+        ],
+    );
+    let crossing = ["A", "A,B", "B,C", "C,B"]
+        .map(|list| format!("; RUN: {llc} | FileCheck %s --check-prefixes={list}\n"));
+    assert_eq!(test("a.ll", repaired("a.ll", &(crossing.concat() + &body))).report(), "");
 }

@@ -11,6 +11,10 @@ struct Token<'a> {
     values: Vec<&'a [u8]>,
 }
 
+pub fn are_in(source: &Source) -> bool {
+    parse(source).is_ok_and(|tokens| !tokens.is_empty())
+}
+
 /// Every instruction that the test's templates describe, if it has any.
 pub fn expand(source: &Source) -> Result<Option<Vec<Vec<u8>>>, Diagnostic> {
     let tokens = parse(source)?;

@@ -13,6 +13,7 @@ use crate::options::catalog;
 use crate::outline::Units;
 use crate::plan::Outputs;
 use crate::rewrite::{self, ir::is_generated};
+use crate::style::CheckStyle;
 use crate::text::{Scan, is_space, trimmed_lines};
 use crate::{Diagnostic, Plan, header};
 
@@ -21,6 +22,7 @@ pub static GENERATOR: Generator = Generator {
     script: "update_mca_test_checks.py",
     flags: catalog::MCA,
     writes: &[Kind::Plain, Kind::Next],
+    style: CheckStyle::Plain,
     units: Units::WholeFile,
     checks_every_function: false,
     suits: |run_lines| run_lines.iter().any(|run| run.direct("llvm-mca").is_some()),
@@ -38,7 +40,7 @@ struct Variant<'a> {
     prefixes: Names<'a>,
 }
 
-struct Writer<'a> {
+struct ReportWriter<'a> {
     plan: &'a Plan,
     of_run: Vec<Names<'a>>,
     /// A prefix that every run has.
@@ -60,7 +62,7 @@ fn render(plan: &Plan, outputs: &Outputs, draft: &mut Draft) -> Result<(), Diagn
         put!(draft, lead, "utils/", GENERATOR.script);
     }
     let manual = copy_input(plan, &lead, draft);
-    let mut writer = Writer { plan, of_run, common, unused: &all - &manual, manual, width };
+    let mut writer = ReportWriter { plan, of_run, common, unused: &all - &manual, manual, width };
 
     let paragraphs: Vec<_> =
         (0..plan.lines.len()).map(|run| blocks::paragraphs(outputs.of(run))).collect();
@@ -80,14 +82,11 @@ fn render(plan: &Plan, outputs: &Outputs, draft: &mut Draft) -> Result<(), Diagn
         }
     }
     if let Some(prefix) = writer.unused.first() {
-        let message =
-            format!("nothing is checked under `{prefix}`; remove it, or pass --fix-prefixes");
+        let message = format!("nothing is checked under `{prefix}`; remove it from the RUN line");
         draft.notes.push(Diagnostic::error(None, message));
     }
     draft.drop_trailing_blank_lines();
-    if trimmed_lines(plan.source.text()).eq(draft.text.lines())
-        && plan.source.conflicts().is_empty()
-    {
+    if trimmed_lines(plan.source.text()).eq(draft.text.lines()) && plan.source.has_lines_on_disk() {
         draft.text = plan.source.bytes_on_disk().to_vec();
     }
     Ok(())
@@ -117,7 +116,7 @@ fn copy_input<'a>(plan: &'a Plan, header_lead: &str, draft: &mut Draft) -> Names
     manual
 }
 
-impl<'a> Writer<'a> {
+impl<'a> ReportWriter<'a> {
     /// Groups the runs by their text for one paragraph.
     fn variants(
         &self,

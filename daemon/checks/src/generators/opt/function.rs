@@ -41,17 +41,22 @@ impl<'a> IrFunction<'a> {
     pub fn replace_values(&mut self, name: &mut Vec<u8>, pattern: &Pattern) {
         let text = name.to_str_lossy().into_owned();
         let at_start = |found: &Captures| found.get(0).is_some_and(|whole| whole.start() == 0);
-        if let Some(found) = pattern.regex.captures(&text).ok().flatten().filter(at_start) {
-            *name = generalize(text.clone(), &with_groups_filled(pattern, &found)).into_bytes();
+        if let Some(found) =
+            pattern.search(|regex| regex.captures(&text).ok()).flatten().filter(at_start)
+        {
+            *name = generalize(text.clone(), pattern, &with_groups_filled(pattern, &found))
+                .into_bytes();
         }
         let text = self.text.checked.to_str_lossy().into_owned();
-        let found = pattern.regex.captures_iter(&text).flatten();
+        let found: Option<Vec<_>> =
+            pattern.search(|regex| regex.captures_iter(&text).map(Result::ok).collect());
         let mut specific: Vec<String> =
-            found.map(|found| with_groups_filled(pattern, &found)).collect();
+            found.iter().flatten().map(|found| with_groups_filled(pattern, found)).collect();
         let mut seen = HashSet::default();
         specific.retain(|pattern| seen.insert(pattern.clone()));
         if !specific.is_empty() {
-            let replaced = specific.iter().fold(text, |text, pattern| generalize(text, pattern));
+            let replaced =
+                specific.iter().fold(text, |text, specific| generalize(text, pattern, specific));
             self.text.checked = replaced.into_bytes().into();
         }
     }
@@ -69,10 +74,12 @@ fn with_groups_filled(pattern: &Pattern, found: &Captures) -> String {
     })
 }
 
-fn generalize(text: String, pattern: &str) -> String {
-    let Ok(compiled) = Pattern::new(pattern) else { return text };
-    let replacement = ["{{", pattern, "}}"].concat();
-    let replaced = compiled.regex.try_replacen(&text, 0, fancy_regex::NoExpand(&replacement));
+/// `text` with `{{specific}}` in place of what that matches. It is a filled-in form of `general`.
+fn generalize(text: String, general: &Pattern, specific: &str) -> String {
+    let Some(pattern) = general.derive(specific) else { return text };
+    let replacement = ["{{", specific, "}}"].concat();
+    let replaced = pattern
+        .search(|regex| regex.try_replacen(&text, 0, fancy_regex::NoExpand(&replacement)).ok());
     replaced.map(String::from).unwrap_or(text)
 }
 

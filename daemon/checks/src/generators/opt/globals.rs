@@ -5,7 +5,7 @@ use std::rc::Rc;
 use foldhash::{HashMap, HashSet};
 
 use super::values::Wanted;
-use super::{Writer, tidy};
+use super::{IrWriter, tidy};
 use crate::draft::{Draft, put};
 use crate::options::Globals;
 use crate::output::ir::{self, GlobalLine, Section};
@@ -47,7 +47,7 @@ fn flush(pending: &mut Pending, draft: &mut Draft) {
     pending.drain(..).for_each(|(_, check)| put!(draft, check));
 }
 
-impl Writer<'_> {
+impl IrWriter<'_> {
     pub(super) fn write_globals(
         &mut self,
         sections: [Section; 2],

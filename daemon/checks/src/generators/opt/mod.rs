@@ -4,10 +4,10 @@ mod captures;
 mod equal_lines;
 mod function;
 mod globals;
+mod old_checks;
 mod stable_names;
 mod tidy;
 mod values;
-mod walk;
 
 use bstr::ByteSlice;
 use captures::{Captures, Defined};
@@ -23,8 +23,10 @@ use crate::outline::Units;
 use crate::output::ir::{self, AliasTags};
 use crate::plan::Outputs;
 use crate::prefixes::PrefixId;
+use crate::rewrite::ir::{Copying, Slot};
 use crate::rewrite::{self, Reader};
-use crate::table::{self, Body, Pick, Table};
+use crate::style::CheckStyle;
+use crate::table::{self, Body, Missing, Pick, Table};
 use crate::text::Scan;
 use crate::{Diagnostic, Plan};
 
@@ -33,6 +35,7 @@ pub static GENERATOR: Generator = Generator {
     script: "update_test_checks.py",
     flags: catalog::OPT,
     writes: &[Kind::Plain, Kind::Label, Kind::Same, Kind::Next, Kind::Empty],
+    style: CheckStyle::Padded,
     units: Units::Functions,
     checks_every_function: false,
     suits: |run_lines| run_lines.iter().any(|run| run.piped("opt").is_some()),
@@ -43,9 +46,9 @@ pub static GENERATOR: Generator = Generator {
     render,
 };
 
-struct Writer<'a> {
+struct IrWriter<'a> {
     plan: &'a Plan,
-    old_checks: walk::OldChecks<'a>,
+    old_checks: old_checks::OldChecks<'a>,
     definitions: Definitions<'a>,
     /// Indexed by run.
     alias_tags: Vec<Option<AliasTags<'a>>>,
@@ -56,12 +59,12 @@ struct Writer<'a> {
 
 fn render(plan: &Plan, outputs: &Outputs, draft: &mut Draft) -> Result<(), Diagnostic> {
     let options = &plan.options;
-    let mut writer = Writer {
+    let mut writer = IrWriter {
         plan,
         old_checks: if options.reset_variable_names {
             Default::default()
         } else {
-            walk::old_checks(plan)
+            old_checks::read(plan)
         },
         definitions: Definitions::default(),
         alias_tags: Vec::new(),
@@ -94,14 +97,28 @@ fn render(plan: &Plan, outputs: &Outputs, draft: &mut Draft) -> Result<(), Diagn
             writer.write_function(name, pick, false, &reader, draft);
         });
     } else {
-        walk::with_checks_inline(&mut writer, &table, &mut reader, draft)?;
+        let write = |slot: Slot, reader: &Reader, draft: &mut Draft| match slot {
+            Slot::AboveFunctions => writer.write_globals(BEFORE_FUNCTIONS, reader, draft),
+            Slot::Function(name) => {
+                for pick in table.pick(name, &runs, Missing::Disqualifies, draft) {
+                    writer.write_function(
+                        name,
+                        &pick,
+                        reader.options.preserve_names,
+                        reader,
+                        draft,
+                    );
+                }
+            }
+        };
+        rewrite::ir::with_checks_inline(plan, &mut reader, Copying::Tidied, draft, write)?;
     }
     writer.write_globals(AFTER_FUNCTIONS, &reader, draft);
     reader.note_unused(0..plan.prefixes.count(), &writer.used, draft);
     Ok(())
 }
 
-impl Writer<'_> {
+impl IrWriter<'_> {
     fn captures<'s>(&'s mut self, scope: &'s [PrefixId]) -> Captures<'s> {
         // A prefix takes the tags of its first run, or of the last with just the same prefixes.
         let of_run = &self.plan.prefixes.of_run;

@@ -15,6 +15,10 @@ pub fn prepare<'a>(line: &'a [u8], comment: &str, in_hexadecimal: &[Pattern]) ->
     if memchr::memchr_iter(b'%', &line).any(|at| line.get(at + 1) == Some(&b'.')) {
         line = line.replace("%.", "%dot").into();
     }
+    // An array of arrays starts as a variable does.
+    if memchr::memchr_iter(b'[', &line).any(|at| line.get(at + 1) == Some(&b'[')) {
+        line = line.replace("[[", r"{{\[\[}}").into();
+    }
     if in_hexadecimal.iter().any(|pattern| pattern.is_in(&line)) {
         line = integers_in_hexadecimal(&line).into_owned().into();
     }

@@ -1,0 +1,134 @@
+//! Regenerates one test's checks, and decides whether the result may be written.
+
+mod planned;
+mod verify;
+
+use bytes::Bytes;
+use mirctl_checks::{Change, Diagnostic, Plan, Rendered, Severity};
+use mirctl_runline::Truth;
+pub use planned::plan;
+
+use super::job::{EarlyExit, Job, TestText};
+use crate::run::Trace;
+use crate::verdict::{Report, Status};
+
+pub async fn regenerate(
+    job: Job<'_>,
+    input: TestText<'_>,
+    trace: &mut Trace,
+) -> Result<Report, EarlyExit> {
+    let planned = job.quota().compute_on(input.bytes.len(), || plan(job, input)).await?;
+    match &planned.expected_to_fail {
+        _ if job.settings().force => {}
+        Truth::Known(false) => {}
+        Truth::Known(true) => {
+            let message = "it is marked XFAIL, so its checks may show the wanted output, not today's; \
+                           remove the mark to regenerate them";
+            return Err(EarlyExit::skip(None, message.to_owned()));
+        }
+        Truth::Unknown(feature) => return Err(EarlyExit::undecided(None, feature)),
+    }
+    let (outputs, warning) = planned.run_all(job, trace).await?;
+    let renderer = Renderer { job, input, outputs: &outputs };
+    let mut attempt = renderer.attempt(&planned.plan, trace).await?;
+    if attempt.is_refused() {
+        attempt = renderer.advise(&planned.plan, attempt, trace).await?;
+    }
+    let is_refused = attempt.is_refused();
+    let Attempt { new_text, mut diagnostics, .. } = attempt;
+    diagnostics.extend(warning);
+    Ok(match new_text {
+        _ if is_refused => input.report(Status::Refused, diagnostics),
+        Some(text) => Report { new_text: Some(text), ..input.report(Status::Stale, diagnostics) },
+        None => input.report(Status::Unchanged, diagnostics),
+    })
+}
+
+/// What came of rendering a plan.
+#[derive(Default)]
+struct Attempt {
+    /// `None` if the test would not change, or no text could be made.
+    new_text: Option<Bytes>,
+    diagnostics: Vec<Diagnostic>,
+    /// How a RUN line fails on the new text.
+    rejection: Option<Diagnostic>,
+    /// Whether the new text is known to pass, so that only the guard can be in its way.
+    passes: bool,
+}
+
+impl Attempt {
+    fn is_refused(&self) -> bool {
+        self.rejection.is_some() || self.diagnostics.iter().any(Diagnostic::is_error)
+    }
+}
+
+/// A test, and what its generating lines printed.
+#[derive(Clone, Copy)]
+struct Renderer<'a> {
+    job: Job<'a>,
+    input: TestText<'a>,
+    outputs: &'a [Vec<Bytes>],
+}
+
+impl Renderer<'_> {
+    /// Renders a plan and, unless the write is forced, verifies a changed text.
+    async fn attempt(self, plan: &Plan, trace: &mut Trace) -> Result<Attempt, EarlyExit> {
+        let Renderer { job, input, outputs } = self;
+        let bytes = input.bytes.len() + outputs.iter().flatten().map(Bytes::len).sum::<usize>();
+        let Rendered { text, change, findings: mut diagnostics, verify, is_repeatable } =
+            match job.quota().compute_on(bytes, || plan.render(outputs)).await {
+                Ok(rendered) => rendered,
+                Err(why) => return Ok(Attempt { diagnostics: vec![why], ..Attempt::default() }),
+            };
+        let text = Bytes::from(text);
+        if job.settings().force || change != Change::Real {
+            diagnostics.iter_mut().for_each(|found| found.severity = Severity::Warning);
+            let new_text = (job.settings().force && change != Change::None).then_some(text);
+            return Ok(Attempt { new_text, diagnostics, ..Attempt::default() });
+        }
+        let rejection = verify::run(job, input.path, &text, &verify, outputs, trace).await?;
+        let passes = rejection.is_none() && is_repeatable;
+        Ok(Attempt { new_text: Some(text), diagnostics, rejection, passes })
+    }
+
+    /// Adds to a refusal the first remedy that is seen to work. `--convert` takes a harmless one.
+    async fn advise(
+        self,
+        plan: &Plan,
+        mut refused: Attempt,
+        trace: &mut Trace,
+    ) -> Result<Attempt, EarlyExit> {
+        let mut working = None;
+        for remedy in self.job.quota().compute(|| plan.remedies(self.outputs)).await {
+            let mut attempt = self.attempt(&remedy.plan, trace).await?;
+            if attempt.is_refused() {
+                continue;
+            }
+            if self.job.settings().convert && remedy.is_harmless {
+                let message =
+                    format!("{}, so the conversion had to {}", remedy.cause, remedy.advice);
+                attempt.diagnostics.insert(0, Diagnostic::warning(None, message));
+                return Ok(attempt);
+            }
+            working = Some(remedy);
+            break;
+        }
+        match (refused.diagnostics.iter_mut().rfind(|found| found.is_error()), &refused.rejection) {
+            (Some(Diagnostic { message, .. }), _) => {
+                message.extend(working.map(|remedy| format!("\n  to go on, {}", remedy.advice)));
+                message.extend(refused.passes.then_some("\n  to write it as it is, pass --force"));
+            }
+            (None, Some(Diagnostic { line, message: failure, .. })) => {
+                let detail = match (working, plan.advice_on_rejection()) {
+                    (Some(remedy), _) => format!("{}\n  to go on, {}", remedy.cause, remedy.advice),
+                    (None, Some(advice)) => format!("{advice}\n  in the new text: {failure}"),
+                    (None, None) => format!("in the new text, {failure}"),
+                };
+                let message = format!("this RUN line would fail with the new checks: {detail}");
+                refused.diagnostics.insert(0, Diagnostic::error(*line, message));
+            }
+            (None, None) => {}
+        }
+        Ok(refused)
+    }
+}
