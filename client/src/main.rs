@@ -1,5 +1,6 @@
 //! The `mirctl` command: arguments and terminal output over the daemon's gRPC interface.
 
+mod build_tree;
 mod cli;
 mod commands;
 mod connection;

@@ -125,6 +125,7 @@ impl ToolArgs {
             jobs: self.jobs.unwrap_or_default(),
             fork_server: self.fork_server,
             timeout_seconds: self.timeout,
+            working_folder: std::env::current_dir().ok().as_deref().map(encode_path),
             ulimits: mirctl_launch::Ulimits::current().by_name().into_iter().collect(),
             ..Default::default()
         })

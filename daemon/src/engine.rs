@@ -8,6 +8,7 @@ use tokio::sync::watch;
 use crate::cache::Cache;
 use crate::files::Scratch;
 use crate::home::Home;
+use crate::lit_config::LitConfigs;
 use crate::run::Host;
 use crate::toolchain::{Registry, Tools};
 use crate::verdict::Memory;
@@ -19,6 +20,7 @@ pub struct Engine {
     pub host: Arc<Host>,
     pub tools: Arc<Tools>,
     pub registry: Registry,
+    pub lit_configs: LitConfigs,
     pub memory: Memory,
     /// Signalled whenever what a watch would report may have changed.
     pub status_changed: watch::Sender<()>,
@@ -33,6 +35,7 @@ impl Engine {
                 .into(),
             host: host.into(),
             registry: Registry::load(home.toolchains()),
+            lit_configs: LitConfigs::default(),
             memory: Memory::default(),
             status_changed: watch::Sender::new(()),
             home,

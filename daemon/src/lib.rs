@@ -8,6 +8,7 @@ mod files;
 mod git;
 mod home;
 mod key;
+mod lit_config;
 mod pipeline;
 mod request;
 mod run;

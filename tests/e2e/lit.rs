@@ -42,6 +42,23 @@ fn commands_behave_as_in_lits_shell() {
         ("RUN: LLC %s -o %t.s && grep imul %t.s", "fail"),
         ("RUN: mkdir -p d/e; echo > d/.hidden; echo > d/e/f\nRUN: echo d/** | grep -x d/e", "pass"),
         ("RUN: echo > .hidden\nRUN: echo .h* | grep -x .hidden", "pass"),
+        ("RUN: echo %t | grep '^/.*/Output/[0-9]*.ll.tmp$'", "pass"),
+        ("RUN: mkdir %t && cd %t && echo a > %t/a && grep a a %T/%basename_t.tmp/a", "pass"),
+        ("RUN: mkdir a; echo > b; pushd a\nRUN: not cat b\nRUN: popd; cat b", "pass"),
+        ("RUN: popd", "fail"),
+        (
+            "RUN: umask 077; echo > %t; cp %t %t2\nRUN: stat -c %%a %t %t2 | grep -x 600 | count 2",
+            "pass",
+        ),
+        ("RUN: ulimit -n 77\nRUN: sh -c 'ulimit -n' | grep -x 77", "pass"),
+        ("RUN: ulimit -f 10\nRUN: LLC < %s -o %t", "fail"),
+        (r"RUN: echo -e '\101\x42\tC\q' | grep -x 'AB.C.q'", "pass"),
+        ("RUN: true\nRUN: echo %(line) %(line+3) | grep -x '2 5'", "pass"),
+        ("RUN: sh -c 'test -x $0' FileCheck", "pass"),
+        (
+            "RUN: not LLC -bogus 2>&1 | FileCheck %s -DTOOL=llc\nCHECK: Try: '[[TOOL]] --help'",
+            "pass",
+        ),
         ("RUN: false || echo a > %t\nRUN: echo b >> %t\nRUN: count 2 < %t", "pass"),
         (
             "RUN: LLC -print-after=machine-scheduler < %s -o /dev/null 2>&1 | FileCheck %s\nCHECK: LEA64_32r",

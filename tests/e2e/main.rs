@@ -13,6 +13,7 @@ mod inputs;
 mod inspect;
 mod limits;
 mod lit;
+mod lit_config;
 mod lsp;
 mod model;
 mod paste;

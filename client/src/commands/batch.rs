@@ -5,12 +5,14 @@ use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use mirctl_proto::{Diff, FileStatus, Mode, ProcessRequest, Report, StatusCount, Summary};
+use mirctl_proto::{
+    Diff, FileStatus, Mode, ProcessRequest, Report, StatusCount, Summary, encode_path,
+};
 
 use crate::cli::{BatchArgs, CheckArgs, Format, TestArgs};
 use crate::paths::Namer;
 use crate::report::{self, Reporter};
-use crate::{Outcome, connection, git, paths};
+use crate::{Outcome, build_tree, connection, git, paths};
 
 /// The reports, by path, and their sum.
 pub struct Results {
@@ -74,6 +76,13 @@ fn prepare(
 ) -> anyhow::Result<(ProcessRequest, Reporter)> {
     let mut paths = paths::expand(given)?;
     let namer = Namer::like(&paths);
+    let mut settings = args.remote.add_to(args.tools.settings()?)?;
+    for path in &mut paths {
+        let absolute = paths::absolute(path)?;
+        if let Some(source) = build_tree::source_of(&absolute) {
+            (*path, settings.working_folder) = (source, Some(encode_path(&absolute)));
+        }
+    }
     if let Some(revision) = &args.changed {
         let scope = if given.is_empty() { vec![git::top_folder(".".as_ref())?] } else { paths };
         paths = scope
@@ -87,7 +96,7 @@ fn prepare(
         && !args.output.verbose
         && paths.iter().any(|path| path.is_dir());
     let request = ProcessRequest {
-        settings: Some(args.remote.add_to(args.tools.settings()?)?),
+        settings: Some(settings),
         mode: mode.into(),
         paths: paths::encode(&paths)?,
         only_tests: args.changed.is_some(),

@@ -12,6 +12,8 @@ pub struct Features {
     known: BTreeMap<String, bool>,
     /// The build did not say which back ends it has, so none may be taken for absent.
     pub are_back_ends_unknown: bool,
+    /// They are all that lit itself lists, so any other is absent.
+    is_complete: bool,
 }
 
 /// The value of an expression that may rest on an undecided feature.
@@ -44,6 +46,12 @@ impl Truth {
 }
 
 impl Features {
+    /// The features that a lit configuration lists.
+    pub fn exactly(names: &[String]) -> Features {
+        let known = names.iter().map(|name| (name.clone(), true)).collect();
+        Features { known, are_back_ends_unknown: false, is_complete: true }
+    }
+
     pub fn set(&mut self, name: impl Into<String>, present: bool) {
         self.known.insert(name.into(), present);
     }
@@ -85,7 +93,8 @@ impl Features {
 
     /// Whether the name is of a family whose every present member is known.
     fn is_fully_listed(&self, name: &str) -> bool {
-        name.ends_with("-registered-target") && !self.are_back_ends_unknown
+        self.is_complete
+            || name.ends_with("-registered-target") && !self.are_back_ends_unknown
             || name.starts_with("target=")
             || name.starts_with("system-")
     }

@@ -1,8 +1,10 @@
 //! Finds a test's directives and joins their continuation lines.
 
+use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use aho_corasick::{AhoCorasick, MatchKind};
+use regex::{Captures, Regex};
 
 use crate::{Error, MAX_RUN_LINE_BYTES, MAX_RUN_LINES};
 
@@ -78,6 +80,7 @@ pub(crate) fn scan(text: &[u8]) -> Result<Vec<Directive>, Error> {
         }
         let value = str::from_utf8(value.trim_ascii_end())
             .map_err(|_| fail(format!("this {spelling} line is not UTF-8; save it as UTF-8")))?;
+        let value = &*with_line_numbers(value, line);
         let index = open[kind].unwrap_or(directives.len());
         match directives.get_mut(index) {
             Some(directive) => directive.continue_with(value),
@@ -96,6 +99,20 @@ pub(crate) fn scan(text: &[u8]) -> Result<Vec<Directive>, Error> {
             .error("this line ends in `\\` but nothing continues it; remove the `\\`")),
         None => Ok(directives),
     }
+}
+
+/// Replaces `%(line)`, `%(line+N)` and `%(line-N)`.
+fn with_line_numbers(text: &str, line: usize) -> Cow<'_, str> {
+    static LINE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"%\(line(?: *([-+]) *([0-9]{1,9}))?\)").expect("a valid pattern")
+    });
+    if !text.contains("%(line") {
+        return text.into();
+    }
+    LINE.replace_all(text, |found: &Captures| {
+        let offset = found.get(1).and_then(|sign| [sign.as_str(), &found[2]].concat().parse().ok());
+        (line as i64 + offset.unwrap_or(0)).to_string()
+    })
 }
 
 pub(crate) fn too_long() -> String {

@@ -1,7 +1,9 @@
-//! Textual expansion of a RUN line: `%if` first, then each substitution once, newest first.
+//! Textual expansion of a RUN line: `%if` first, then each substitution, newest first.
+
+use std::borrow::Cow;
 
 use crate::directive::too_long;
-use crate::{Features, MAX_NESTING, MAX_RUN_LINE_BYTES, Truth};
+use crate::{Features, MAX_NESTING, MAX_RUN_LINE_BYTES, Substitutions, Truth};
 
 /// Stands for `%%` while expanding, so that no rule takes half of it.
 const ESCAPED_PERCENT: &str = "\0";
@@ -10,6 +12,7 @@ pub(crate) struct Expander<'a> {
     features: &'a Features,
     /// In the order that they apply.
     substitutions: Vec<(String, String)>,
+    configured: Substitutions<'a>,
 }
 
 /// An expanded RUN line.
@@ -23,11 +26,11 @@ pub(crate) struct Expansion {
 }
 
 impl<'a> Expander<'a> {
-    pub fn new(features: &'a Features, configured: &[(String, String)]) -> Self {
-        let mut substitutions = configured.to_vec();
+    pub fn new(features: &'a Features, configured: Substitutions<'a>) -> Self {
+        let mut substitutions = configured.defined.to_vec();
         // `%llc_dwarf` must not be taken for `%llc`.
         substitutions.sort_by_key(|(name, _)| std::cmp::Reverse(name.len()));
-        Expander { features, substitutions }
+        Expander { features, substitutions, configured }
     }
 
     pub fn define(&mut self, definition: &str, again: bool) -> Result<(), String> {
@@ -52,6 +55,18 @@ impl<'a> Expander<'a> {
         let mut expansion = Expansion::default();
         let escaped = line.replace("%%", ESCAPED_PERCENT);
         let mut text = self.branch(&mut escaped.as_str(), 0, &mut expansion)?;
+        for _ in 0..self.configured.passes {
+            let before = (self.configured.passes > 1).then(|| text.clone());
+            text = self.substitute(text)?;
+            if before.as_ref() == Some(&text) {
+                break;
+            }
+        }
+        expansion.text = text.trim().replace(ESCAPED_PERCENT, "%%");
+        Ok(expansion)
+    }
+
+    fn substitute(&self, mut text: String) -> Result<String, String> {
         for (name, value) in &self.substitutions {
             let uses = text.matches(name.as_str()).count();
             if text.len() + uses * value.len() > MAX_RUN_LINE_BYTES {
@@ -61,8 +76,15 @@ impl<'a> Expander<'a> {
                 text = text.replace(name, &value.replace("%%", ESCAPED_PERCENT));
             }
         }
-        expansion.text = text.trim().replace(ESCAPED_PERCENT, "%%");
-        Ok(expansion)
+        for pattern in self.configured.patterns {
+            if let Cow::Owned(changed) = pattern.apply(&text)? {
+                text = changed.replace("%%", ESCAPED_PERCENT);
+            }
+            if text.len() > MAX_RUN_LINE_BYTES {
+                return Err(too_long());
+            }
+        }
+        Ok(text)
     }
 
     /// Expands up to and over the `%}` that closes this depth, or to the end at depth 0.

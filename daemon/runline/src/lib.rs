@@ -7,6 +7,7 @@ mod condition;
 mod directive;
 mod expand;
 mod local_config;
+mod pattern;
 mod prefix;
 mod script;
 mod shell;
@@ -14,8 +15,9 @@ mod word;
 
 pub use condition::{Features, Truth};
 pub use local_config::LocalConfig;
+pub use pattern::{Pattern, TOOLS};
 pub use prefix::{Prefix, environment_changes};
-pub use script::{Availability, RunLine, Script};
+pub use script::{Availability, RunLine, Script, Substitutions};
 pub use shell::{Command, CommandList, Connector, Pipeline, Redirect, Stream};
 pub use word::{Paths, Word};
 

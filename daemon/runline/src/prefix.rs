@@ -34,6 +34,16 @@ impl Command {
         (prefixes, words)
     }
 
+    /// Gives `not` and the program their plain names, where a substitution made paths of them.
+    pub(crate) fn shorten_tools(&mut self) {
+        loop {
+            let program = self.words.len() - self.split_prefixes().1.len();
+            if !self.words.get_mut(program).is_some_and(Word::shorten_tool) {
+                return;
+            }
+        }
+    }
+
     /// The program's name, unless it holds one of lit's paths.
     pub fn program(&self) -> Option<&str> {
         self.split_prefixes().1.first()?.text()

@@ -2,7 +2,7 @@
 
 use crate::directive::{self, Directive, Keyword};
 use crate::expand::Expander;
-use crate::{Error, Features, Truth};
+use crate::{Error, Features, Pattern, Truth};
 
 /// How much text all RUN lines of a test may expand to.
 const MAX_SCRIPT_BYTES: usize = 16 << 20;
@@ -27,6 +27,16 @@ pub enum Availability {
     Undecided { line: usize, feature: String },
 }
 
+/// What a project and its lit configuration substitute, in that order.
+#[derive(Clone, Copy)]
+pub struct Substitutions<'a> {
+    /// Pairs of name and text.
+    pub defined: &'a [(String, String)],
+    pub patterns: &'a [Pattern],
+    /// How often all are applied, if they keep changing a line.
+    pub passes: usize,
+}
+
 #[derive(Debug)]
 pub struct Script {
     pub run_lines: Vec<RunLine>,
@@ -40,6 +50,18 @@ impl Script {
         text: &[u8],
         features: &Features,
         substitutions: &[(String, String)],
+    ) -> Result<Script, Error> {
+        Script::parse_with(
+            text,
+            features,
+            Substitutions { defined: substitutions, patterns: &[], passes: 1 },
+        )
+    }
+
+    pub fn parse_with(
+        text: &[u8],
+        features: &Features,
+        substitutions: Substitutions,
     ) -> Result<Script, Error> {
         let mut expander = Expander::new(features, substitutions);
         let mut script = Script {

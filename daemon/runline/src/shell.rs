@@ -95,6 +95,7 @@ impl CommandList {
                     }
                 };
             }
+            command.shorten_tools();
             pipeline.commands.push(std::mem::take(&mut command));
             let connector = match operator.as_deref() {
                 Some("|") => continue,
@@ -112,6 +113,10 @@ impl CommandList {
 
     pub fn commands(&self) -> impl Iterator<Item = &Command> {
         self.pipelines.iter().flat_map(|pipeline| &pipeline.commands)
+    }
+
+    pub fn mentions_temporary(&self) -> bool {
+        self.commands().flat_map(Command::all_words).any(Word::mentions_temporary)
     }
 
     /// The first `%name` that lit does not define by itself.

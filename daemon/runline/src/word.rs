@@ -9,7 +9,12 @@ enum PathKind {
     Test,
     Folder,
     Temporary,
+    /// `%T`.
+    TemporaryFolder,
+    /// `%:t`, which has no leading slash.
+    RelativeTemporary,
     FileName,
+    Tools,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -18,11 +23,12 @@ enum Part {
     Path(PathKind),
 }
 
-/// What `%s`, `%S` (or `%p`) and `%t` stand for.
+/// What `%s`, `%S` (or `%p`), `%t` and [`crate::TOOLS`] stand for.
 pub struct Paths<'a> {
     pub test: &'a Path,
     pub folder: &'a Path,
     pub temporary: &'a Path,
+    pub tools: &'a Path,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -41,7 +47,14 @@ const CONSTANTS: [(&str, &str); 5] = [
     ("{fs-src-root}", "/"),
     ("{fs-tmp-root}", "/"),
 ];
-const FILE_NAMES: [&str; 3] = ["basename_t", "{s:basename}", "{t:stem}"];
+const NAMED: [(&str, PathKind); 6] = [
+    ("basename_t", PathKind::FileName),
+    ("{s:basename}", PathKind::FileName),
+    ("{t:stem}", PathKind::FileName),
+    (":t", PathKind::RelativeTemporary),
+    ("/et", PathKind::Temporary),
+    ("{tools}", PathKind::Tools),
+];
 
 impl Word {
     /// `spans` are the word's pieces in order, each with whether it was quoted.
@@ -125,7 +138,15 @@ impl Word {
 
     /// Whether `%t` is any part of the word.
     pub fn mentions_temporary(&self) -> bool {
-        self.parts.contains(&Part::Path(PathKind::Temporary))
+        let kinds = [PathKind::Temporary, PathKind::TemporaryFolder, PathKind::RelativeTemporary];
+        kinds.into_iter().any(|kind| self.parts.contains(&Part::Path(kind)))
+    }
+
+    /// Turns the path of one of the build's tools into its name. Says whether it was one.
+    pub(crate) fn shorten_tool(&mut self) -> bool {
+        let [Part::Path(PathKind::Tools), Part::Text(path)] = &self.parts[..] else { return false };
+        self.parts = vec![Part::Text(path.trim_start_matches('/').to_owned())];
+        true
     }
 
     pub fn resolve(&self, paths: &Paths) -> OsString {
@@ -136,6 +157,13 @@ impl Word {
                 Part::Path(PathKind::Test) => paths.test.as_os_str(),
                 Part::Path(PathKind::Folder) => paths.folder.as_os_str(),
                 Part::Path(PathKind::Temporary) => paths.temporary.as_os_str(),
+                Part::Path(PathKind::TemporaryFolder) => {
+                    paths.temporary.parent().unwrap_or(paths.temporary).as_os_str()
+                }
+                Part::Path(PathKind::RelativeTemporary) => {
+                    paths.temporary.strip_prefix("/").unwrap_or(paths.temporary).as_os_str()
+                }
+                Part::Path(PathKind::Tools) => paths.tools.as_os_str(),
                 Part::Path(PathKind::FileName) => paths.test.file_name().unwrap_or_default(),
             })
             .collect()
@@ -144,8 +172,10 @@ impl Word {
 
 /// Reads `s`, `/s`, `{s:real}` and the like.
 fn path_substitution(text: &str) -> Option<(PathKind, &str)> {
-    if let Some(rest) = FILE_NAMES.iter().find_map(|name| text.strip_prefix(name)) {
-        return Some((PathKind::FileName, rest));
+    if let Some(found) =
+        NAMED.iter().find_map(|(name, kind)| Some((*kind, text.strip_prefix(name)?)))
+    {
+        return Some(found);
     }
     let braced = text.strip_prefix('{');
     let bare = braced.unwrap_or(text);
@@ -154,6 +184,7 @@ fn path_substitution(text: &str) -> Option<(PathKind, &str)> {
         "s" => PathKind::Test,
         "S" | "p" => PathKind::Folder,
         "t" => PathKind::Temporary,
+        "T" => PathKind::TemporaryFolder,
         _ => return None,
     };
     if braced.is_some() {

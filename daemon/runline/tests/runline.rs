@@ -24,6 +24,7 @@ fn words(command: &Command) -> Vec<String> {
         test: Path::new("/a b/$x;.ll"),
         folder: Path::new("/a b"),
         temporary: Path::new("tmp"),
+        tools: Path::new("/my bin"),
     };
     command.words.iter().map(|word| word.resolve(&paths).into_string().unwrap()).collect()
 }
@@ -155,4 +156,32 @@ proptest! {
             }
         }
     }
+}
+
+#[test]
+fn a_configurations_patterns_apply_in_order_and_a_program_keeps_its_name() {
+    let patterns = [
+        Pattern::new(r"%wrap\((\w+)\)".into(), "$$${1} %{inner}".into()),
+        Pattern::new("%{inner}".into(), "%wrap(b)opt".into()),
+        Pattern::for_tool("not"),
+        Pattern::for_tool("opt"),
+    ];
+    let substitutions = Substitutions { defined: &[], patterns: &patterns[2..], passes: 1 };
+    let text =
+        b"\nRUN: not env A=opt opt --test opt -opt opt.ll %(line) \\\nRUN: %(line-1) %(line + 2)";
+    let script = Script::parse_with(text, &features(), substitutions).unwrap();
+    let list = CommandList::parse(&script.run_lines[0].text).unwrap();
+    assert_eq!(
+        words(list.commands().next().unwrap()).join(","),
+        "not,env,A=/my bin/opt,opt,--test,/my bin/opt,-opt,opt.ll,2,2,5"
+    );
+    let expand = |passes| {
+        let substitutions = Substitutions { defined: &[], patterns: &patterns[..2], passes };
+        Script::parse_with(b"RUN: %wrap(a)", &features(), substitutions)
+            .unwrap()
+            .run_lines
+            .remove(0)
+            .text
+    };
+    assert_eq!([expand(1), expand(2)], ["$a %wrap(b)opt", "$a $b %wrap(b)optopt"]);
 }

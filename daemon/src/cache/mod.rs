@@ -14,6 +14,8 @@ use serde::de::DeserializeOwned;
 use crate::files::{self, Stamp};
 use crate::key::Key;
 
+/// The digests of larger files outlast the daemon.
+const LARGE_BYTES: u64 = 4 << 20;
 const MAX_DIGESTS: usize = 100_000;
 
 pub struct Cache {
@@ -52,6 +54,9 @@ impl Cache {
 
     /// The digest of a file that has just been found with `stamp`. Fails if it changes meanwhile.
     pub fn digest(&self, path: &Path, stamp: Stamp) -> io::Result<Hash> {
+        if stamp.size() > LARGE_BYTES && stamp.time_to_quiet().is_zero() {
+            return self.stored_digest(path, stamp);
+        }
         let hash = || digests::hash_file(path, stamp);
         if stamp.time_to_quiet().is_zero() {
             self.digests.get_or_insert_with(&stamp, hash)
@@ -67,6 +72,10 @@ impl Cache {
         if !stamp.wait_until_quiet() {
             return digests::hash_file(path, stamp);
         }
+        self.stored_digest(path, stamp)
+    }
+
+    fn stored_digest(&self, path: &Path, stamp: Stamp) -> io::Result<Hash> {
         self.digests.get_or_insert_with(&stamp, || {
             let key = digest_key(path);
             match self.load::<(Stamp, Hash)>(Table::Digests, &key) {

@@ -53,6 +53,19 @@ impl Scratch {
         })
     }
 
+    /// A new private folder of this name, or with a number after it while that one is in use.
+    pub fn named_folder(&self, name: &str) -> io::Result<TempDir> {
+        let mut number = 0;
+        loop {
+            let name = format!("{name}-{number}");
+            match tempfile::Builder::new().prefix(&name).rand_bytes(0).tempdir_in(&self.root) {
+                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => number += 1,
+                Err(_) if !self.root.exists() => std::fs::create_dir_all(&self.root)?,
+                made => return made,
+            }
+        }
+    }
+
     /// A name for a temporary file beside `path`, and a note of it. Dropping them removes both.
     pub fn name_beside(&self, path: &Path) -> io::Result<(TempPath, TempPath)> {
         let unique =

@@ -56,7 +56,7 @@ impl<'a> Job<'a> {
     pub fn shell(self, test: &'a TestFile, style: Style) -> Shell<'a> {
         let Job { folder, policy, priority } = self;
         let runner = Runner { context: &folder.context, policy, priority };
-        Shell::new(runner, test, style, folder.environment.clone())
+        Shell::new(runner, test, style, folder.environment(style).clone())
     }
 
     /// A command for the user that does what `lines` did. It starts on a line of its own.
@@ -66,7 +66,7 @@ impl<'a> Job<'a> {
         lines: Vec<&CommandList>,
         input: PastedInput,
     ) -> String {
-        let Folder { context, environment, .. } = self.folder;
+        let (context, environment) = (&self.folder.context, self.folder.environment(Style::Script));
         Reproduction { lines, input, test, context, environment }.command()
     }
 

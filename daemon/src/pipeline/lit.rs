@@ -3,13 +3,12 @@
 use bytes::Bytes;
 use futures::future::join_all;
 use mirctl_checks::Diagnostic;
-use mirctl_runline::{Command, CommandList, Redirect, RunLine, Script, Truth, Word};
+use mirctl_runline::{Command, CommandList, Redirect, RunLine, Script, TOOLS, Truth, Word};
 
 use super::job::{EarlyExit, Job, TestText};
 use super::requirements::UnmetRequirement;
-use crate::request::LOCAL_RULES_FEATURE;
 use crate::run::{Style, TestFile, Trace};
-use crate::shell::{Failure, MISSING_BUILTINS, PastedInput, Shell};
+use crate::shell::{Failure, PastedInput, Reproduction, Shell};
 use crate::toolchain::ToolEntry;
 use crate::verdict::{Report, Status};
 
@@ -50,19 +49,13 @@ pub fn prepare(job: Job, input: TestText) -> Result<Prepared, EarlyExit> {
     if let Some(unmet) = UnmetRequirement::of_folder(folder) {
         return unsupported(unmet);
     }
-    if let Some(config) = &folder.unread_rules {
-        let advice = format!(
-            "if they let it run here, set `{LOCAL_RULES_FEATURE} = true` under [features] in mirctl.toml"
-        );
-        return Err(EarlyExit::unable(
-            None,
-            format!("{} has rules that only lit can follow; {advice}", config.display()),
-        ));
+    if let Some(obstacle) = &folder.obstacle {
+        return Err(EarlyExit::unable(None, obstacle.clone()));
     }
     mirctl_checks::check_readable(input.bytes)?;
     let text = input.bytes.slice_ref(mirctl_checks::without_byte_order_mark(input.bytes));
     let is_on_disk = input.is_on_disk && text.len() == input.bytes.len();
-    let script = Script::parse(&text, &folder.features, &folder.substitutions)
+    let script = Script::parse_with(&text, &folder.features, folder.lit_substitutions())
         .map_err(|error| Diagnostic::error(Some(error.line), error.message))?;
     if script.run_lines.is_empty() {
         return Err(EarlyExit::unable(None, "it has no RUN line; add one".to_owned()));
@@ -75,7 +68,11 @@ pub fn prepare(job: Job, input: TestText) -> Result<Prepared, EarlyExit> {
         Truth::Known(expected) => expected,
         Truth::Unknown(feature) => return Err(EarlyExit::undecided(None, &feature)),
     };
-    let lines = script.run_lines.into_iter().map(parse).collect::<Result<Vec<_>, _>>()?;
+    let lines = script
+        .run_lines
+        .into_iter()
+        .map(|run| parse(run, folder.lit.is_some()))
+        .collect::<Result<Vec<_>, _>>()?;
     let commands = || lines.iter().flat_map(|(_, list)| list.commands());
     let style = style_for(lines.iter().map(|(_, list)| list));
     let looks_independent = commands().all(looks_stateless);
@@ -88,23 +85,16 @@ pub fn style_for<'a>(lines: impl Iterator<Item = &'a CommandList>) -> Style {
     Style::Lit { path_matters: words.any(|word| word.mentions_test() && !word.is_test()) }
 }
 
-fn parse(run: RunLine) -> Result<(RunLine, CommandList), EarlyExit> {
+fn parse(mut run: RunLine, knows_substitutions: bool) -> Result<(RunLine, CommandList), EarlyExit> {
     if let Some(feature) = &run.undecided {
         return Err(EarlyExit::undecided(Some(run.line), feature));
     }
     let list = CommandList::parse(&run.text)
         .map_err(|message| Diagnostic::error(Some(run.line), message))?;
-    if let Some(name) = list.undefined_substitution() {
+    if let Some(name) = list.undefined_substitution().filter(|_| !knows_substitutions) {
         return Err(EarlyExit::undefined(run.line, name));
     }
-    if let Some(name) =
-        list.commands().filter_map(Command::program).find(|name| MISSING_BUILTINS.contains(name))
-    {
-        return Err(EarlyExit::unable(
-            Some(run.line),
-            format!("mirctl's shell has no `{name}`; run this test with lit"),
-        ));
-    }
+    run.text = run.text.replace(TOOLS, "");
     Ok((run, list))
 }
 
@@ -167,6 +157,9 @@ impl Prepared {
         lines: &[(RunLine, CommandList)],
     ) -> (Result<Option<Diagnostic>, EarlyExit>, Trace) {
         let mut shell = self.shell(job);
+        if let Err(error) = shell.prepare_for("", lines.iter().map(|(_, list)| list)) {
+            return (Err(EarlyExit::Error(None, error.into())), shell.trace);
+        }
         for (index, line) in lines.iter().enumerate() {
             let failure = match Prepared::run_line(&mut shell, line).await {
                 Ok((_, None)) => continue,
@@ -185,8 +178,14 @@ impl Prepared {
         lines: &[(RunLine, CommandList)],
         failure: &Failure,
     ) -> Diagnostic {
-        let lists = lines.iter().map(|(_, list)| list).collect();
-        let commands = job.reproduction(&self.file, lists, PastedInput::Nothing);
+        let reproduction = Reproduction {
+            lines: lines.iter().map(|(_, list)| list).collect(),
+            input: PastedInput::Nothing,
+            test: &self.file,
+            context: &job.folder.context,
+            environment: job.folder.environment(self.style),
+        };
+        let commands = reproduction.command();
         let (RunLine { line, text, .. }, _) = &lines[lines.len() - 1];
         let message = format!(
             "{}\n  RUN line at line {line}: {text}\n  to reproduce:{commands}",

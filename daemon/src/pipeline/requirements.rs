@@ -18,10 +18,9 @@ impl UnmetRequirement {
         UnmetRequirement { line, message: format!("this build does not meet {need}") }
     }
 
-    /// What a `lit.local.cfg` asks for.
+    /// What the folder's lit configuration asks for.
     pub fn of_folder(folder: &Folder) -> Option<UnmetRequirement> {
-        let target = folder.missing_target.as_ref()?;
-        Some(UnmetRequirement::new(None, &format!("its folder's need for the {target} target")))
+        Some(UnmetRequirement::new(None, folder.unmet.as_ref()?))
     }
 
     /// What `REQUIRES` and `UNSUPPORTED` ask for. Fails if only a `lit.cfg` could tell.

@@ -1,5 +1,7 @@
 //! Turns a request's paths into tests, and answers for those whose verdict is already known.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -39,10 +41,6 @@ impl Selection {
             Selection::Runnable | Selection::Both | Selection::Watched => Purpose::Test,
         }
     }
-
-    fn includes(self, path: &Path, is_generated: bool) -> bool {
-        is_generated || self != Selection::Generated && walk::has_test_extension(path)
-    }
 }
 
 pub struct Test {
@@ -62,6 +60,15 @@ struct Candidate {
     path: PathBuf,
     /// The user named the file itself, so it counts whatever it holds.
     is_named: bool,
+    /// The length of the path that the user named.
+    named_length: usize,
+}
+
+impl Candidate {
+    /// Its path from the folder that the user named.
+    fn inner_path(&self) -> &Path {
+        Path::new(OsStr::from_bytes(&self.path.as_os_str().as_bytes()[self.named_length..]))
+    }
 }
 
 impl Survey {
@@ -134,12 +141,16 @@ impl Survey {
             .map(|path| Candidate {
                 path: path.clone(),
                 is_named: !only_tests || is_new_test(path),
+                named_length: path.parent().map_or(0, |folder| folder.as_os_str().len()),
             })
             .collect();
-        for found in folders.into_iter().flat_map(|folder| walk::files(folder)) {
-            match found {
-                Ok(path) => candidates.push(Candidate { path, is_named: false }),
-                Err((path, error)) => self.cannot_read(path, selection, &error),
+        for folder in folders {
+            let named_length = folder.as_os_str().len();
+            for found in walk::files(folder) {
+                match found {
+                    Ok(path) => candidates.push(Candidate { path, is_named: false, named_length }),
+                    Err((path, error)) => self.cannot_read(path, selection, &error),
+                }
             }
         }
         if paths.len() > 1 {
@@ -157,8 +168,22 @@ impl Survey {
         selection: Selection,
         recent: &mut Option<(&'a Path, Arc<Folder>)>,
     ) -> anyhow::Result<()> {
-        let Candidate { path, is_named } = candidate;
-        let wanted = |is_generated| *is_named || selection.includes(path, is_generated);
+        let Candidate { path, is_named, .. } = candidate;
+        let parent = path.parent().unwrap_or(path);
+        let mut open_folder = || match recent {
+            Some((same, folder)) if same.as_os_str() == parent.as_os_str() => Ok(folder.clone()),
+            _ => anyhow::Ok(recent.insert((parent, request.folder(parent)?)).1.clone()),
+        };
+        // Only its lit configuration knows which of a folder's files are tests.
+        let folder =
+            (selection != Selection::Generated && !is_named).then(&mut open_folder).transpose()?;
+        let wanted = |is_generated| {
+            *is_named
+                || is_generated && selection != Selection::Runnable
+                || folder
+                    .as_ref()
+                    .is_some_and(|it| it.lit_runs(candidate.inner_path(), is_generated))
+        };
         let found = path.metadata().and_then(|metadata| {
             let stamp = Stamp::from(&metadata);
             let content = (*is_named || metadata.is_file())
@@ -180,13 +205,9 @@ impl Survey {
             }
             _ => return Ok(()),
         };
-        let parent = path.parent().unwrap_or(path);
-        let (_, folder) = match recent {
-            Some(same) if same.0.as_os_str() == parent.as_os_str() => same,
-            _ => recent.insert((parent, request.folder(parent)?)),
-        };
+        let folder = folder.map_or_else(open_folder, Ok)?;
         let known =
-            |purpose| known_verdict(&request.engine, folder, purpose, path, &content.digest?);
+            |purpose| known_verdict(&request.engine, &folder, purpose, path, &content.digest?);
         let mut purpose = selection.purpose(content.is_generated);
         let mut verdict = known(purpose);
         if selection == Selection::Watched

@@ -5,10 +5,9 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use crate::lit_config::{LOCAL_CONFIG, SUITE_CONFIG};
 use crate::settings::CONFIG_FILE;
 use crate::toolchain;
-
-const LOCAL_CONFIG: &str = "lit.local.cfg";
 
 /// What decides a folder's tools.
 #[derive(Clone, Default, Eq, Hash, PartialEq)]
@@ -22,7 +21,9 @@ pub struct Project {
 #[derive(Clone, Default, Eq, Hash, PartialEq)]
 pub struct FolderConfigs {
     pub project: Project,
-    /// Nearest first.
+    /// The nearest `test` folder with a `lit.cfg.py`.
+    pub suite: Option<PathBuf>,
+    /// Those inside the suite, outermost first.
     pub local_configs: Vec<PathBuf>,
 }
 
@@ -65,8 +66,12 @@ fn within(folder: PathBuf, mut found: Arc<FolderConfigs>) -> (PathBuf, Arc<Folde
     if toolchain::is_checkout(&folder) {
         Arc::make_mut(&mut found).project.checkout = Some(folder.clone());
     }
+    if folder.ends_with("test") && file(SUITE_CONFIG).is_some() {
+        let found = Arc::make_mut(&mut found);
+        (found.suite, found.local_configs) = (Some(folder.clone()), Vec::new());
+    }
     if let Some(local) = file(LOCAL_CONFIG) {
-        Arc::make_mut(&mut found).local_configs.insert(0, local);
+        Arc::make_mut(&mut found).local_configs.push(local);
     }
     (folder, found)
 }

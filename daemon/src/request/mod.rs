@@ -13,8 +13,9 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 
 use self::config_finder::{ConfigFinder, FolderConfigs, Project};
-pub use self::folder::{Folder, LOCAL_RULES_FEATURE};
+pub use self::folder::Folder;
 use crate::engine::Engine;
+use crate::lit_config::Suite;
 use crate::run::{Context, Remotes};
 use crate::schedule::{Activity, CORES, Quota};
 use crate::settings::{Config, Policy, RemoteSettings, Settings};
@@ -38,6 +39,10 @@ struct Opened {
     finder: ConfigFinder,
     projects: HashMap<Project, (Config, Arc<Context>)>,
     folders: HashMap<Arc<FolderConfigs>, Arc<Folder>>,
+    /// By their folders and tools. `None` where the build has no site configuration.
+    suites: HashMap<(PathBuf, PathBuf), Option<Suite>>,
+    /// Why some lit configuration could not be used.
+    lit_problem: Option<String>,
     /// A tool that was replaced after some test may have been finished with it.
     replaced_tool: Option<PathBuf>,
 }
@@ -67,12 +72,13 @@ impl Request {
 
     /// Blocks the first time, to read settings and identify tools.
     pub fn folder(&self, path: &Path) -> anyhow::Result<Arc<Folder>> {
-        let Opened { finder, projects, folders, .. } = &mut *self.opened.lock();
+        let Opened { finder, projects, folders, suites, lit_problem, .. } =
+            &mut *self.opened.lock();
         let configs = finder.find(path);
         if let Some(folder) = folders.get(&configs) {
             return Ok(folder.clone());
         }
-        let FolderConfigs { project, local_configs } = &*configs;
+        let FolderConfigs { project, suite, local_configs } = &*configs;
         if !projects.contains_key(project) {
             let config =
                 project.config.as_deref().map(Config::load).transpose()?.unwrap_or_default();
@@ -81,7 +87,16 @@ impl Request {
             projects.insert(project.clone(), (config, Arc::new(context)));
         }
         let (config, context) = &projects[project];
-        let folder = Folder::new(local_configs, &self.engine.build, config, context.clone());
+        let suite = suite.as_ref().and_then(|root| {
+            let key = (root.clone(), context.toolchain.finder.bin.clone());
+            suites.entry(key).or_insert_with(|| Suite::open(root, context)).as_mut()
+        });
+        let lit = suite.map(|it| it.config(local_configs, self.policy, &self.engine.lit_configs));
+        let lit = lit.transpose().unwrap_or_else(|why| {
+            lit_problem.get_or_insert(format!("{why:#}"));
+            None
+        });
+        let folder = Folder::new(local_configs, lit, &self.engine.build, config, context.clone());
         Ok(folders.entry(configs).or_insert(Arc::new(folder)).clone())
     }
 
@@ -133,6 +148,12 @@ impl Request {
     pub fn take_replaced_tool(&self) -> Option<PathBuf> {
         self.refresh_tools();
         self.opened.lock().replaced_tool.take()
+    }
+
+    /// A warning if some test's verdict may differ from lit's.
+    pub fn lit_warning(&self) -> Option<String> {
+        let why = self.opened.lock().lit_problem.clone()?;
+        Some(format!("the build's lit configuration was not used: {why}"))
     }
 
     pub fn toolchains(&self) -> BTreeSet<String> {

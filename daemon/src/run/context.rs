@@ -35,6 +35,7 @@ impl Host {
 }
 
 /// What the runs of one folder's tests share, within one request.
+#[derive(Clone)]
 pub struct Context {
     pub host: Arc<Host>,
     pub toolchain: Arc<Toolchain>,

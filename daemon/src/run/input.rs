@@ -26,6 +26,12 @@ pub enum Input {
     SearchPath(Vec<PathBuf>),
     /// The test's folder, for a relocatable run that turned out to depend on where that is.
     TestFolder(PathBuf),
+    /// The private folder's path, for a run whose output shows it.
+    PrivateFolder(PathBuf),
+    /// The build's folder of tools, for a run whose output shows it.
+    ToolsFolder(PathBuf),
+    /// A file, with its mode, whose size and content do not matter.
+    Present(PathBuf, u32),
     /// For a run that made files.
     Umask(u32),
     /// The limits that are known to be enough for the run.
@@ -94,6 +100,13 @@ impl Scope<'_> {
             Input::HostCpu(cpu) => *cpu == *HOST_CPU,
             Input::SearchPath(folders) => context.search_path().eq(folders.iter().cloned()),
             Input::TestFolder(folder) => folder == test_folder,
+            Input::PrivateFolder(path) => {
+                private.is_some_and(|it| it.path().is_ok_and(|it| it == path))
+            }
+            Input::ToolsFolder(folder) => *folder == context.toolchain.finder.bin,
+            Input::Present(path, then) => {
+                matches!(self.state_of(path, false).0, State::File { mode, .. } if mode == *then)
+            }
             Input::Umask(umask) => *umask == context.ulimits.umask,
             Input::LimitsAtLeast(needed) => {
                 context.ulimits.decisive().iter().zip(needed).all(|(given, needed)| given >= needed)
@@ -148,6 +161,16 @@ fn digest_of_folder(path: &Path) -> Option<Hash> {
     Some(Key::new("folder").list(entries, |key, (name, kind)| key.text(name).bytes(kind)).finish())
 }
 
+impl Input {
+    /// The file or folder that it is about.
+    pub fn path(&self) -> Option<&Path> {
+        match self {
+            Input::Path(_, path, _) | Input::Present(path, _) => Some(path),
+            _ => None,
+        }
+    }
+}
+
 impl State {
     pub(super) fn has_digest(&self) -> bool {
         matches!(self, State::File { digest: Some(_), .. } | State::Folder { digest: Some(_), .. })
@@ -167,6 +190,9 @@ impl fmt::Display for Input {
             Input::HostCpu(_) => out.write_str("the processor"),
             Input::SearchPath(_) => out.write_str("PATH"),
             Input::TestFolder(_) => out.write_str("the test's folder"),
+            Input::PrivateFolder(_) => out.write_str("the private folder's path"),
+            Input::ToolsFolder(_) => out.write_str("the tools' folder"),
+            Input::Present(path, _) => write!(out, "{}", path.display()),
             Input::Umask(_) => out.write_str("the umask"),
             Input::LimitsAtLeast(_) | Input::LimitsExactly(_) => out.write_str("a ulimit"),
             Input::Timeout(_) => out.write_str("the time limit"),

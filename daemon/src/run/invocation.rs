@@ -9,14 +9,21 @@ use bstr::ByteSlice;
 use bytes::Bytes;
 
 use super::test_file::ToolInput;
-use super::{Call, Style, Uncacheable, WorkingFolder};
+use super::{Call, Style, TestFile, Uncacheable, WorkingFolder};
 use crate::settings::Environment;
-use crate::toolchain::{Kind, Tool, ToolEntry};
+use crate::toolchain::{Kind, Tool, ToolEntry, is_built_with_llvm};
 
 /// Where a copy of the test is put, in the working folder.
 pub const COPY_FOLDER: &str = "mirctl-inputs";
-/// A test may check the end of its own path. `test/CodeGen/X86/a.ll` is the same in every checkout.
-const PATH_PARTS_SHOWN: usize = 4;
+/// What LLVM's lit configuration sets for other programs. In keys, these would keep checkouts, and
+/// `update` and `test`, from sharing results.
+const IGNORED_BY_KNOWN_TOOLS: [&str; 5] = [
+    "CAML_LD_LIBRARY_PATH",
+    "LLVM_CAS_MAX_MAPPING_SIZE",
+    "LLVM_DISABLE_CRASH_REPORT",
+    "OCAMLPATH",
+    "OCAMLRUNPARAM",
+];
 
 pub struct Invocation {
     pub name: String,
@@ -28,6 +35,9 @@ pub struct Invocation {
     pub cwd: WorkingFolder,
     pub merge_stderr: bool,
     pub expects_crash: bool,
+    /// It is called by its path, as under lit. Only its messages could tell, so otherwise it gets
+    /// its plain name, and other builds can share the result.
+    pub sees_own_path: bool,
     pub test_folder: PathBuf,
     /// The arguments name files in the test's folder, and the key holds a placeholder for that
     /// folder, so that other checkouts can use the result.
@@ -54,7 +64,7 @@ impl Invocation {
             let may_move = prefers_copy && call.style != Style::Lit { path_matters: true };
             let input = feed(&test.text, strips && is_source && may_move);
             let is_wanted = input.lines.is_some() || may_move && call.style == Style::Script;
-            (is_wanted || !test.is_on_disk).then(|| (path_of_copy(&test.path, call.style), input))
+            (is_wanted || !test.is_on_disk).then(|| (path_of_copy(test, call.style), input))
         });
         let arguments = call.arguments.iter().map(|argument| match &copy {
             Some((copy, _)) if argument.ends_with_test => {
@@ -64,16 +74,23 @@ impl Invocation {
             }
             _ => argument.text.clone(),
         });
+        let mut environment = call.environment.clone();
+        if uncacheable.is_none() {
+            environment.retain(|name, _| !IGNORED_BY_KNOWN_TOOLS.contains(&name.as_str()));
+        }
         let mut invocation = Invocation {
             name: call.name.clone(),
             entry,
             tool,
             arguments: arguments.collect(),
-            environment: call.environment.clone(),
+            environment,
             stdin: feed(&call.stdin, strips),
             cwd: call.cwd.clone(),
             merge_stderr: call.merge_stderr,
             expects_crash: call.expects_crash,
+            sees_own_path: call.uses_stderr
+                && call.style != Style::Script
+                && is_built_with_llvm(&call.name),
             test_folder: test.folder().to_owned(),
             is_relocatable: false,
             copy,
@@ -123,9 +140,12 @@ fn why_uncacheable(call: &Call, entry: ToolEntry, tool: &Tool) -> Option<Uncache
     }
 }
 
-fn path_of_copy(test: &Path, style: Style) -> PathBuf {
-    let count = if style == Style::Script { 1 } else { PATH_PARTS_SHOWN };
-    let end: Vec<_> = test.iter().rev().take(count).collect();
-    let end = end.into_iter().rev().filter(|part| *part != "/" && *part != "..");
-    [OsStr::new(COPY_FOLDER)].into_iter().chain(end).collect()
+/// Under lit, a test may check the end of its own path.
+fn path_of_copy(test: &TestFile, style: Style) -> PathBuf {
+    match style {
+        Style::Script => Path::new(COPY_FOLDER).join(test.path.file_name().unwrap_or_default()),
+        Style::Lit { .. } => {
+            [OsStr::new(COPY_FOLDER)].into_iter().chain(test.path_tail()).collect()
+        }
+    }
 }

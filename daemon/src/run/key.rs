@@ -35,7 +35,11 @@ impl KeyParts {
                 .text(&invocation.name)
                 .list(&invocation.arguments, add_argument)
                 .list(invocation.cwd.inside(), Key::text)
-                .bytes([invocation.merge_stderr.into(), invocation.expects_crash.into()])
+                .bytes([
+                    invocation.merge_stderr.into(),
+                    invocation.expects_crash.into(),
+                    invocation.sees_own_path.into(),
+                ])
                 .finish(),
             environment: Key::new("environment")
                 .list(&invocation.environment, |key, (name, value)| key.text(name).text(value))
@@ -46,7 +50,7 @@ impl KeyParts {
 
     pub fn key(&self) -> Hash {
         let parts = [&self.tool, &self.arguments, &self.environment, &self.input];
-        Key::new("records").list(parts, Key::hash).finish()
+        Key::new("run records").list(parts, Key::hash).finish()
     }
 
     pub fn differences(&self, other: &KeyParts) -> Vec<&'static str> {

@@ -8,11 +8,15 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
+use blake3::Hash;
 use tempfile::TempDir;
 
 use super::record::Change;
 use crate::files::Scratch;
 
+/// The folder of `%t`, in the private folder. Some tests rely on lit's name for it.
+pub const TEMPORARY_FOLDER: &str = "Output";
+const NAME_DIGITS: usize = 16;
 /// How far a file system's clock may be from ours.
 const CLOCK_SLACK: Duration = Duration::from_secs(2);
 
@@ -23,6 +27,8 @@ pub struct PrivateFolder(Arc<Lease>);
 struct Lease {
     scratch: Arc<Scratch>,
     folder: OnceLock<TempDir>,
+    /// Set if the folder has a fixed name, and so is not for other tests.
+    is_named: AtomicBool,
     begun: SystemTime,
     may_have_strays: AtomicBool,
 }
@@ -31,6 +37,7 @@ impl Drop for Lease {
     fn drop(&mut self) {
         if let Some(folder) = self.folder.take()
             && !*self.may_have_strays.get_mut()
+            && !*self.is_named.get_mut()
             && is_empty(folder.path())
         {
             self.scratch.take_back(folder);
@@ -44,13 +51,25 @@ fn is_empty(folder: &Path) -> bool {
 
 impl PrivateFolder {
     pub fn new(scratch: Arc<Scratch>) -> PrivateFolder {
-        let (folder, may_have_strays) = Default::default();
+        let (folder, is_named, may_have_strays) = Default::default();
         PrivateFolder(Arc::new(Lease {
             scratch,
             folder,
+            is_named,
             begun: SystemTime::now(),
             may_have_strays,
         }))
+    }
+
+    /// Makes the folder ready for `%t`, unless it is in use already. Runs then hold its path, so it
+    /// gets the same one whenever `name` is the same.
+    pub fn prepare_for_temporaries(&self, name: &Hash) -> io::Result<()> {
+        if self.0.folder.get().is_none() {
+            let folder = self.0.scratch.named_folder(&name.to_hex()[..NAME_DIGITS])?;
+            self.0.is_named.store(true, Relaxed);
+            self.0.folder.get_or_init(|| folder);
+        }
+        std::fs::create_dir_all(self.path()?.join(TEMPORARY_FOLDER))
     }
 
     /// Its real path.
@@ -122,9 +141,10 @@ pub struct WorkingFolder(PathBuf);
 
 impl WorkingFolder {
     /// Where `path` leads from here. Resolved by its text, as `cd` does.
-    pub fn join(&self, path: impl AsRef<Path>) -> WorkingFolder {
-        let mut joined = PathBuf::new();
-        for part in self.0.join(path).components() {
+    pub fn join(&self, path: impl AsRef<Path>, private: &PrivateFolder) -> WorkingFolder {
+        let (mut joined, path) = (PathBuf::new(), self.0.join(path));
+        let inner = private.0.folder.get().and_then(|folder| path.strip_prefix(folder).ok());
+        for part in inner.unwrap_or(&path).components() {
             match part {
                 Component::CurDir => {}
                 Component::ParentDir if joined.file_name().is_some() => _ = joined.pop(),
@@ -137,14 +157,6 @@ impl WorkingFolder {
     /// Its path relative to the private folder, if it is in there.
     pub fn inside(&self) -> Option<&Path> {
         (self.0.is_relative() && !self.0.starts_with("..")).then_some(&self.0)
-    }
-
-    /// The way from here to the private folder's top.
-    pub fn way_back(&self, private: &PrivateFolder) -> io::Result<PathBuf> {
-        match self.inside() {
-            Some(inner) => Ok(inner.iter().map(|_| "..").collect()),
-            None => private.path().map(Path::to_owned),
-        }
     }
 
     pub fn on_disk(&self, private: &PrivateFolder) -> io::Result<PathBuf> {

@@ -80,7 +80,9 @@ impl Process {
         let is_observed = invocation.uncacheable.is_none() && !invocation.entry.has_no_other_input;
 
         let name = &invocation.name;
-        let argv: Vec<_> = [name.into()].into_iter().chain(invocation.arguments.clone()).collect();
+        let path = context.toolchain.finder.bin.join(name);
+        let own_name = if invocation.sees_own_path { path.into() } else { name.into() };
+        let argv: Vec<_> = [own_name].into_iter().chain(invocation.arguments.clone()).collect();
         let readable = self.policy.confines().then(|| invocation.readable());
         let run = Run {
             program: &invocation.tool.program,
@@ -228,7 +230,11 @@ impl Process {
             output.texts().any(|text| finder.find(text).is_some())
         };
         if shows(private) {
-            recording.rule_out(Uncacheable::Unreplayable("shows its working folder".to_owned()));
+            recording.depend_on(Input::PrivateFolder(private.to_owned()));
+        }
+        let tools = &context.toolchain.finder.bin;
+        if invocation.sees_own_path && shows(tools) {
+            recording.depend_on(Input::ToolsFolder(tools.clone()));
         }
         if invocation.is_relocatable && shows(&invocation.test_folder) {
             recording.depend_on(Input::TestFolder(invocation.test_folder.clone()));

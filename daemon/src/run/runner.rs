@@ -362,6 +362,8 @@ fn add_inputs(trace: &mut Trace, inputs: Vec<Input>, test: &TestFile) -> Result<
             Input::Path(Root::TestFolder, path, state) => (test.folder().join(path), state),
             Input::Path(Root::PrivateFolder, ..)
             | Input::TestFolder(_)
+            | Input::PrivateFolder(_)
+            | Input::ToolsFolder(_)
             | Input::Umask(_)
             | Input::LimitsAtLeast(_)
             | Input::LimitsExactly(_) => continue,

@@ -1,5 +1,6 @@
 //! The test that commands work on, and the way back from what a tool was given to the file on disk.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock, OnceLock};
 
@@ -7,6 +8,8 @@ use blake3::Hash;
 use bytes::Bytes;
 use mirctl_checks::Source;
 use regex::{Captures, Regex};
+
+use super::TEMPORARY_FOLDER;
 
 pub struct TestFile {
     pub path: PathBuf,
@@ -59,6 +62,13 @@ impl TestFile {
         self.path.parent().unwrap_or(&self.path)
     }
 
+    /// The last parts of its path. `test/CodeGen/X86/a.ll` is the same in every checkout.
+    pub fn path_tail(&self) -> impl Iterator<Item = &OsStr> {
+        const PARTS: usize = 4;
+        let parts = self.path.iter().skip(self.path.iter().count().saturating_sub(PARTS));
+        parts.filter(|part| *part != "/" && *part != "..")
+    }
+
     pub(super) fn digest(&self) -> Hash {
         *self.digest.get_or_init(|| blake3::hash(&self.text))
     }
@@ -78,15 +88,10 @@ impl TestFile {
         ToolInput::stripped(text)
     }
 
-    /// The file name in `%t`.
+    /// What `%t` stands for, relative to the private folder.
     pub fn temporary_name(&self) -> PathBuf {
-        let name = Path::new(self.path.file_name().unwrap_or_default()).with_added_extension("tmp");
-        // Relative to the private folder, such a name would be taken for an option.
-        if name.as_os_str().as_encoded_bytes().starts_with(b"-") {
-            Path::new(".").join(name)
-        } else {
-            name
-        }
+        let name = self.path.file_name().unwrap_or_default();
+        Path::new(TEMPORARY_FOLDER).join(name).with_added_extension("tmp")
     }
 
     pub fn line_on_disk(&self, line: usize) -> usize {

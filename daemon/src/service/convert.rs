@@ -43,6 +43,7 @@ impl From<proto::Settings> for Settings {
             convert: settings.convert,
             fork_server: settings.fork_server,
             timeout_seconds: settings.timeout_seconds,
+            working_folder: settings.working_folder.map(owned),
             ulimits: settings.ulimits.into_iter().collect(),
             remote: RemoteSettings {
                 cache_url: remote.cache_url,

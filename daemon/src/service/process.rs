@@ -70,6 +70,7 @@ pub async fn process(
         progress.tally.start_over();
     }
     warnings.dedup();
+    warnings.extend(request.lit_warning().filter(|_| selection == Selection::Runnable));
     warnings.extend(request.remotes.finish().await);
 
     let mut last = progress.event();

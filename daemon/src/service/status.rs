@@ -39,6 +39,7 @@ pub async fn status(
             let reports = tally.take(snapshot.reports.values().cloned());
             let summary = proto::Summary {
                 toolchains: snapshot.toolchains.iter().cloned().collect(),
+                warnings: snapshot.warnings.iter().cloned().collect(),
                 ..tally.summary()
             };
             _ = sender.send(Ok(proto::StatusEvent {

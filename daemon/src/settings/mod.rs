@@ -54,6 +54,8 @@ pub struct Settings {
     pub convert: bool,
     pub fork_server: Option<bool>,
     pub timeout_seconds: Option<u64>,
+    /// Where the caller is, which chooses among a checkout's builds.
+    pub working_folder: Option<PathBuf>,
     /// The caller's resource limits and umask, by name.
     pub ulimits: BTreeMap<String, u64>,
     /// Holds tokens, which are never stored.

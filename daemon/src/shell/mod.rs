@@ -1,37 +1,40 @@
 //! Runs a parsed RUN line as lit's shell does, one command after another, with pipes held in memory.
 
 mod builtin;
+mod expectation;
 mod glob;
 mod paste;
 mod redirect;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use bstr::ByteSlice;
-use builtin::Expectation;
+use builtin::BUILTINS;
 use bytes::Bytes;
+use expectation::Expectation;
 use mirctl_launch::Access;
-use mirctl_runline::{Command, CommandList, Connector, Paths, Prefix, Word, environment_changes};
+use mirctl_runline::{Command, CommandList, Connector, Paths, Prefix, Word};
 pub use paste::{PastedInput, Reproduction, quote};
 
+use crate::key::Key;
 use crate::run::{
-    Argument, Call, Completed, Exit, Output, PrivateFolder, RunError, Runner, Style, TestFile,
-    Trace, Uncacheable, WorkingFolder,
+    Argument, Call, Completed, Context, Exit, Output, PrivateFolder, RunError, Runner, Style,
+    TestFile, Trace, Uncacheable, WorkingFolder,
 };
 use crate::settings::Environment;
-
-/// The commands that this shell carries out itself.
-const BUILTINS: [&str; 4] = [":", "cd", "echo", "export"];
-/// Builtins of lit's shell that this one lacks.
-pub const MISSING_BUILTINS: [&str; 4] = ["popd", "pushd", "ulimit", "umask"];
 
 /// The state that one RUN line leaves to the next.
 pub struct Shell<'a> {
     runner: Runner<'a>,
+    /// The runner's, with the limits that `ulimit` and `umask` have set.
+    context: Arc<Context>,
     test: &'a TestFile,
     private: PrivateFolder,
     cwd: WorkingFolder,
+    /// Where `popd` returns to.
+    earlier_folders: Vec<WorkingFolder>,
     style: Style,
     environment: Environment,
     /// The test is marked XFAIL, so a crash is no surprise.
@@ -70,6 +73,8 @@ impl<'a> Shell<'a> {
         let private = PrivateFolder::new(runner.context.host.scratch.clone());
         Shell {
             runner,
+            context: runner.context.clone(),
+            earlier_folders: Vec::new(),
             test,
             private,
             cwd: WorkingFolder::default(),
@@ -81,6 +86,24 @@ impl<'a> Shell<'a> {
         }
     }
 
+    /// Prepares for these lines' use of `%t`, if any. `name` tells this shell from the test's others.
+    pub fn prepare_for<'l>(
+        &self,
+        name: &str,
+        lines: impl IntoIterator<Item = &'l CommandList>,
+    ) -> std::io::Result<()> {
+        if !lines.into_iter().any(CommandList::mentions_temporary) {
+            return Ok(());
+        }
+        // The same in every checkout, so that they can share results.
+        let folder = Key::new("private folder").list(self.test.path_tail(), Key::text).text(name);
+        self.private.prepare_for_temporaries(&folder.finish())
+    }
+
+    fn runner(&self) -> Runner<'_> {
+        Runner { context: &self.context, ..self.runner }
+    }
+
     /// `line` and `text` are those of the RUN line, for the record.
     pub async fn run(
         &mut self,
@@ -90,6 +113,7 @@ impl<'a> Shell<'a> {
         stdin: &Bytes,
     ) -> Result<Outcome, RunError> {
         let origin = (line, text);
+        self.prepare_for(text, [list])?;
         let mut outcome = Outcome::default();
         for pipeline in &list.pipelines {
             match (pipeline.connector, &outcome.failure) {
@@ -127,7 +151,12 @@ impl<'a> Shell<'a> {
         };
         let stdin = streams.input.take().unwrap_or(piped);
         let merge_stderr = streams.output == streams.error;
-        let (output, completed) = match self.builtin(&name, &words[1..], arguments, &stdin)? {
+        let (output, completed) = match self.builtin(&name, &words[1..], arguments)? {
+            None if name == "FileCheck" && self.checked.is_some() => {
+                let input = self.input_file(arguments)?.unwrap_or_else(|| stdin.clone());
+                self.checked.get_or_insert_default().push(input);
+                (Output::printed(0, Bytes::new()), None)
+            }
             Some(output) => (output, None),
             None => {
                 let call = Call {
@@ -142,7 +171,7 @@ impl<'a> Shell<'a> {
                     test: self.test,
                     style: self.style,
                 };
-                let (completed, trace) = self.runner.run(origin, &call, &self.private).await;
+                let (completed, trace) = self.runner().run(origin, &call, &self.private).await;
                 self.trace.merge(trace);
                 let completed = completed?;
                 (completed.output.clone(), Some(completed))
@@ -188,37 +217,6 @@ impl<'a> Shell<'a> {
         Ok((expectation, environment))
     }
 
-    /// Runs `name` if it is a builtin. `arguments` are `words` after expansion.
-    fn builtin(
-        &mut self,
-        name: &str,
-        words: &[Word],
-        arguments: &[Argument],
-        stdin: &Bytes,
-    ) -> Result<Option<Output>, RunError> {
-        let mut output = Output::printed(0, Bytes::new());
-        match (name, arguments) {
-            (":", _) => {}
-            ("echo", _) => output.stdout = builtin::echo(arguments).into(),
-            ("export", _) => self.environment = self.apply(&environment_changes(words).0)?.1,
-            ("cd", [folder]) => {
-                self.cwd = self.cwd.join(&folder.text);
-                if self.cwd.inside().is_none() {
-                    self.mark_uncacheable(&Uncacheable::LeavesFolder)?;
-                }
-                let folder = self.cwd.on_disk(&self.private)?;
-                self.depend_on(Access::Inspect, &folder)?;
-                output.exit = Exit::Code((!folder.is_dir()).into());
-            }
-            ("FileCheck", _) if self.checked.is_some() => {
-                let named = self.input_file(arguments)?;
-                self.checked.get_or_insert_default().push(named.unwrap_or_else(|| stdin.clone()));
-            }
-            _ => return Ok(None),
-        }
-        Ok(Some(output))
-    }
-
     /// Marks the test as uncacheable. Fails if the request is confined.
     fn mark_uncacheable(&mut self, why: &Uncacheable) -> Result<(), RunError> {
         self.trace.is_uncacheable = true;
@@ -241,7 +239,7 @@ impl<'a> Shell<'a> {
             value.strip_prefix('=').map(str::to_owned).or_else(|| words.next().map(Into::into))
         });
         let Some(path) = path else { return Ok(None) };
-        Ok(crate::files::read(&self.cwd.join(path).on_disk(&self.private)?)
+        Ok(crate::files::read(&self.cwd.on_disk(&self.private)?.join(path))
             .ok()
             .map(|file| file.bytes))
     }
@@ -257,10 +255,15 @@ impl<'a> Shell<'a> {
     fn resolve(&self, word: &Word) -> Result<OsString, RunError> {
         let mut temporary = PathBuf::new();
         if word.mentions_temporary() {
-            temporary = self.cwd.way_back(&self.private)?.join(self.test.temporary_name());
+            temporary = self.private.path()?.join(self.test.temporary_name());
         }
         let (test, folder) = (&self.test.path, self.test.folder());
-        Ok(word.resolve(&Paths { test, folder, temporary: &temporary }))
+        Ok(word.resolve(&Paths {
+            test,
+            folder,
+            temporary: &temporary,
+            tools: &self.context.toolchain.finder.bin,
+        }))
     }
 
     fn expand(&mut self, words: &[Word]) -> Result<Vec<Argument>, RunError> {

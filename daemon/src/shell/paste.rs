@@ -6,13 +6,13 @@
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use bstr::ByteSlice;
 use mirctl_runline::{Command, CommandList, Connector, Paths, Prefix, Redirect, Stream, Word};
 
 use super::{BUILTINS, Failure};
-use crate::run::{Context, TestFile};
+use crate::run::{Context, TEMPORARY_FOLDER, TestFile};
 use crate::settings::Environment;
 use crate::toolchain::{Kind, ToolEntry};
 
@@ -93,8 +93,8 @@ impl Reproduction<'_> {
             let inner = vec!["in"; climbs].join("/");
             steps.push(format!("mkdir -p {inner} && cd {inner}"));
         }
-        if self.changes_folder() {
-            steps.push("dir=$PWD".to_owned());
+        if self.lines.iter().any(|list| list.mentions_temporary()) {
+            steps.push(format!("dir=$PWD && mkdir {TEMPORARY_FOLDER}"));
         }
         let lines = self.lines.iter().map(|list| self.line(list));
         let script: Vec<String> = [steps.join(" && ")].into_iter().chain(lines).collect();
@@ -109,10 +109,6 @@ impl Reproduction<'_> {
 
     fn commands(&self) -> impl Iterator<Item = &Command> {
         self.lines.iter().flat_map(|list| list.commands())
-    }
-
-    fn changes_folder(&self) -> bool {
-        self.commands().any(|command| command.program() == Some("cd"))
     }
 
     /// The arguments of `env`. Variables that are in no key are left to the user's shell, since a
@@ -161,9 +157,13 @@ impl Reproduction<'_> {
             let name = self.test.path.file_name().unwrap_or_default();
             format!("\"$1\"/{}", literal(name.as_bytes()))
         });
-        let temporary = self.temporary_path();
-        let paths =
-            Paths { test: &self.test.path, folder: self.test.folder(), temporary: &temporary };
+        let temporary = Path::new(FOLDER_MARK).join(self.test.temporary_name());
+        let paths = Paths {
+            test: &self.test.path,
+            folder: self.test.folder(),
+            temporary: &temporary,
+            tools: &self.context.toolchain.finder.bin,
+        };
         let plain = |word: &Word| word_for_bash(word.resolve(&paths).as_bytes(), false);
         let argument = |word: &Word| match &copy {
             Some(copy) if word.is_test() => copy.clone(),
@@ -230,12 +230,6 @@ impl Reproduction<'_> {
             // With a slash, bash cannot take it for a keyword, an assignment or a program on PATH.
             None => literal(self.context.toolchain.finder.bin.join(name).as_os_str().as_bytes()),
         }
-    }
-
-    /// What `%t` stands for, as it can be named from any folder that the lines go to.
-    fn temporary_path(&self) -> PathBuf {
-        let name = self.test.temporary_name();
-        if self.changes_folder() { Path::new(FOLDER_MARK).join(name) } else { name }
     }
 }
 

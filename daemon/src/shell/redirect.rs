@@ -119,7 +119,7 @@ impl Shell<'_> {
         files: &mut Vec<File>,
     ) -> Result<io::Result<Sink>, RunError> {
         let Some(path) = self.path_of(file)? else { return Ok(Ok(Sink::Nowhere)) };
-        if self.cwd.join(self.resolve(file)?).inside().is_none() {
+        if self.cwd.join(self.resolve(file)?, &self.private).inside().is_none() {
             self.mark_uncacheable(&Uncacheable::WritesOutside(path.clone()))?;
         }
         self.trace.has_written = true;
@@ -129,7 +129,7 @@ impl Shell<'_> {
             let file =
                 options.create(true).write(true).append(append).truncate(!append).open(&path)?;
             if is_new {
-                let mode = 0o666 & !self.runner.context.ulimits.umask;
+                let mode = 0o666 & !self.runner().context.ulimits.umask;
                 file.set_permissions(PermissionsExt::from_mode(mode))?;
             }
             files.push(file);

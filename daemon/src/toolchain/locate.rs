@@ -40,7 +40,15 @@ pub fn locate(
     if let Some(bin) = config.llvm_bin.clone() {
         return Ok(Location { bin, chosen_by: ChosenBy::Checkout });
     }
-    match &checkout.map(builds).unwrap_or_default()[..] {
+    let mut builds = checkout.map(builds).unwrap_or_default();
+    let is_around_caller = |bin: &PathBuf| {
+        let build = bin.parent().and_then(|build| build.canonicalize().ok());
+        build.zip(settings.working_folder.as_ref()).is_some_and(|(build, it)| it.starts_with(build))
+    };
+    if builds.len() > 1 && builds.iter().any(is_around_caller) {
+        builds.retain(is_around_caller);
+    }
+    match &builds[..] {
         [] => {}
         [bin] => return Ok(Location { bin: bin.clone(), chosen_by: ChosenBy::Checkout }),
         several => {

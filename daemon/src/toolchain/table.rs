@@ -80,3 +80,9 @@ impl ToolEntry {
 pub fn is_built_with_llvm(name: &str) -> bool {
     ToolEntry::of(name).is_llvm() || name.starts_with("llvm-")
 }
+
+/// The names that LLVM's lit configuration turns into paths wherever they stand in a RUN line.
+pub fn substituted_tools() -> impl Iterator<Item = &'static str> {
+    let compilers = TABLE.iter().filter(|(_, entry)| entry.kind == Kind::Compiler);
+    compilers.flat_map(|(names, _)| names.iter().copied()).chain(["FileCheck"])
+}

@@ -11,6 +11,7 @@ use crate::verdict::{Report, Status};
 pub struct StatusSnapshot {
     pub reports: BTreeMap<PathBuf, Report>,
     pub toolchains: BTreeSet<String>,
+    pub warnings: BTreeSet<String>,
     /// A save is being handled, so a stale test may be about to be written.
     is_saving: bool,
 }
@@ -55,6 +56,7 @@ impl StatusSnapshot {
         });
         self.reports
             .extend(reports.chain(survey.unreadable).map(|report| (report.path.clone(), report)));
+        self.warnings.extend(request.lit_warning());
         self.toolchains.extend(request.toolchains());
         Ok(())
     }

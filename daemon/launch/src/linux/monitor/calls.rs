@@ -48,6 +48,7 @@ pub(super) enum Call {
     Signal {
         pid: c_int,
     },
+    Execute(Name),
     Exit,
     /// The C library has another way to do it, which the filter can see into.
     Avoidable,
@@ -93,7 +94,8 @@ impl Call {
             SYS_truncate | SYS_setxattr | SYS_removexattr => Self::Alter(here(a, true)),
             SYS_lsetxattr | SYS_lremovexattr => Self::Alter(here(a, false)),
             SYS_utimensat => Self::SetTimes(flagged(d)),
-            SYS_execve | SYS_execveat => Self::Forbidden(STARTS_PROGRAM),
+            SYS_execve => Self::Execute(here(a, true)),
+            SYS_execveat => Self::Execute(flagged(e)),
             SYS_socket => Self::Forbidden("opens a socket"),
             SYS_symlinkat | SYS_mknodat => Self::Forbidden(MAKES_SPECIAL_FILE),
             SYS_openat2 | SYS_open_by_handle_at | SYS_io_uring_setup => Self::Forbidden(UNUSUAL),
@@ -136,7 +138,6 @@ impl Call {
     }
 }
 
-pub(super) const STARTS_PROGRAM: &str = "starts a program";
 const MAKES_SPECIAL_FILE: &str = "makes a link or a device";
 const UNUSUAL: &str = "makes an unusual system call";
 const RENAMEAT: c_long = if cfg!(target_arch = "x86_64") { 264 } else { 38 };

@@ -42,7 +42,7 @@ pub(super) fn decide(rules: &Rules, tracee: &Tracee, call: Call) -> Decision {
         ),
         Call::Signal { pid } => allow_if(pid == tracee.pid),
         Call::Avoidable => Some(Decision::Fail(libc::ENOSYS)),
-        Call::Forbidden(_) => None,
+        Call::Execute(_) | Call::Forbidden(_) => None,
     };
     decision.unwrap_or(Decision::Deny)
 }

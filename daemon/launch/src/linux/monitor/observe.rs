@@ -4,7 +4,7 @@ use std::path::Path;
 
 use libc::{O_ACCMODE, O_CREAT, O_EXCL, O_PATH, O_TMPFILE, O_TRUNC, c_int};
 
-use super::calls::{Call, Name, STARTS_PROGRAM};
+use super::calls::{Call, Name};
 use super::tracee::Tracee;
 use crate::{Access, Event, Run};
 
@@ -14,7 +14,7 @@ pub(super) struct Observation<'a> {
     /// the tool's identity covers what it finds.
     unloaded: Vec<&'a Path>,
     reports_stack: bool,
-    /// From then on, the calls are of no interest.
+    /// From then on, a call may be any descendant's.
     has_started_program: bool,
 }
 
@@ -31,9 +31,6 @@ impl<'a> Observation<'a> {
 
     /// `thread` is the one that makes the call.
     pub fn report(&mut self, tracee: &Tracee, thread: c_int, call: Call) {
-        if self.has_started_program {
-            return;
-        }
         if !self.unloaded.is_empty() {
             if let Call::Open { name, .. } = call {
                 let opened = tracee.text_of(name);
@@ -41,13 +38,15 @@ impl<'a> Observation<'a> {
             }
             return;
         }
+        let other =
+            (self.has_started_program || !tracee.has_thread(thread)).then(|| Tracee::new(thread));
+        let tracee = other.as_ref().unwrap_or(tracee);
         let file = |access, name| {
             let route = tracee.locate(name).ok_or("names a path that cannot be followed")?;
             (self.observer)(Event::File(access, route));
             Ok(())
         };
         let followed = match call {
-            _ if !tracee.has_thread(thread) => Err(STARTS_PROGRAM),
             Call::Open { name, flags } => file(access_of(flags), name),
             Call::Inspect(name) => file(Access::Inspect, name),
             Call::List { fd } => file(Access::List, Name::of_descriptor(fd)),
@@ -60,6 +59,10 @@ impl<'a> Observation<'a> {
             Call::Alter(name) => file(Access::Alter, name),
             Call::SetTimes(_) => Err("sets a file's times"),
             Call::Link(..) => Err("makes a link"),
+            Call::Execute(name) => {
+                self.has_started_program = true;
+                file(Access::Read, name).and(Err("starts a program"))
+            }
             Call::Exit => {
                 let used = self.reports_stack.then(|| tracee.stack_bytes()).flatten();
                 used.into_iter().for_each(|bytes| (self.observer)(Event::StackUsed(bytes)));
@@ -69,7 +72,6 @@ impl<'a> Observation<'a> {
             Call::Forbidden(what) => Err(what),
         };
         if let Err(what) = followed {
-            self.has_started_program = what == STARTS_PROGRAM;
             (self.observer)(Event::Escape(what));
         }
     }
