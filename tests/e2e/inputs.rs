@@ -102,10 +102,10 @@ fn a_generated_test_with_inputs_is_shared_between_checkouts_that_agree() {
 
 #[test]
 fn tools_get_the_limits_of_the_shell_that_gave_the_command() {
-    let depth = 3000;
+    let depth = 12_000;
     let nested = format!("@g = external global {}i8{}", "[1 x ".repeat(depth), "]".repeat(depth));
     let world = World::with(&[("a.ll", &format!("; RUN: opt -disable-output < %s\n{nested}\n"))]);
-    for (limit, status) in [("-Ss 200", 1), ("-Ss 8192", 0), ("-Ss 200", 1), ("-Ss 8192", 0)] {
+    for (limit, status) in [("-Ss 1024", 1), ("-Ss 8192", 0), ("-Ss 1024", 1), ("-Ss 8192", 0)] {
         world.sh(&format!("mirctl daemon start; ulimit {limit}; exec mirctl test")).exits(status);
     }
     // This shell lowers its hard limit too, so its daemon cannot serve the next one.
