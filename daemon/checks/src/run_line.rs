@@ -88,10 +88,16 @@ pub fn undefined_substitution(run_lines: &[RunLine]) -> Option<(usize, String)> 
     let feeds_filecheck = |run: &RunLine| run.text.contains("FileCheck");
     // If none seems to, a substitution may stand for FileCheck too.
     let any_does = run_lines.iter().any(feeds_filecheck);
-    run_lines.iter().filter(|run| !any_does || feeds_filecheck(run)).find_map(|run| {
-        let list = CommandList::parse(&mc::expand_substitution(run).text).ok()?;
-        Some((run.line, list.undefined_substitution()?.to_owned()))
-    })
+    // Most lines have only `%s`, and need not be parsed.
+    let has_other = |run: &&RunLine| {
+        run.text.split('%').skip(1).any(|rest| rest != "s" && !rest.starts_with("s "))
+    };
+    run_lines.iter().filter(|run| !any_does || feeds_filecheck(run)).filter(has_other).find_map(
+        |run| {
+            let list = CommandList::parse(&mc::expand_substitution(run).text).ok()?;
+            Some((run.line, list.undefined_substitution()?.to_owned()))
+        },
+    )
 }
 
 /// The stages of a pipe. A `|` in quotes separates none.

@@ -1,7 +1,7 @@
-//! Chooses the commands that show whether a new text passes, with as few new runs as can.
+//! Chooses the commands that show whether a new text passes, with as few new runs as possible.
 
 use bstr::ByteSlice;
-use mirctl_runline::{Command, CommandList, Word};
+use mirctl_runline::CommandList;
 
 use crate::{Plan, RunLine, Stdin, header};
 
@@ -56,8 +56,8 @@ pub fn steps(plan: &Plan, runs: &[usize], new: &[u8], is_converted: bool) -> Vec
 
 /// Whether a later RUN line may depend on this one.
 fn may_prepare(run: &RunLine) -> bool {
-    let Ok(list) = CommandList::parse(&run.text) else { return false };
-    let mut words = list.commands().flat_map(Command::all_words);
-    list.undefined_substitution().is_none()
-        && (!run.text.contains("FileCheck") || words.any(Word::mentions_temporary))
+    let is_runnable = |list: CommandList| list.undefined_substitution().is_none();
+    let has_temporary = ["%t", "%/t", "%{t"].iter().any(|name| run.text.contains(name));
+    (has_temporary || !run.text.contains("FileCheck"))
+        && CommandList::parse(&run.text).is_ok_and(is_runnable)
 }

@@ -43,11 +43,11 @@ impl Conversion {
         if was_hand_written {
             reserved.extend(plan.other_prefixes());
             let lists = plan.prefixes.lists();
-            let barren = lines_without_checks(plan, outputs)?;
-            reserved.extend(barren.iter().flat_map(|&run| lists[run].clone()));
-            runs.retain(|run| !barren.contains(run));
+            let without_checks = lines_without_checks(plan, outputs)?;
+            reserved.extend(without_checks.iter().flat_map(|&run| lists[run].clone()));
+            runs.retain(|run| !without_checks.contains(run));
             give_up_prefixes(plan, &runs, &reserved, &mut editor)?;
-            hide_from_generators(plan, &barren, &mut editor);
+            hide_from_generators(plan, &without_checks, &mut editor);
         }
         let cut = remove_checks(plan, was_hand_written, &reserved, &mut editor)?;
 
@@ -87,9 +87,9 @@ fn lines_without_checks(plan: &Plan, outputs: &Outputs) -> Result<Vec<usize>, Di
     let blocks =
         Blocks::of(&draft.text, plan.generator.units, |prefix| alone.prefixes.id(prefix).is_some());
     let blocks = blocks.units().flat_map(|(_, blocks)| blocks);
-    let productive: HashSet<usize> =
+    let with_checks: HashSet<usize> =
         blocks.filter_map(|block| alone.prefixes.id(block.prefix)).collect();
-    if let Some(first) = plan.lines.first().filter(|_| productive.is_empty()) {
+    if let Some(first) = plan.lines.first().filter(|_| with_checks.is_empty()) {
         let why = causes::nothing_found(plan.generator, &first.command, plan.source.text());
         return Err(Diagnostic::error(
             Some(plan.line_of_run(0)),
@@ -98,7 +98,7 @@ fn lines_without_checks(plan: &Plan, outputs: &Outputs) -> Result<Vec<usize>, Di
     }
     // Each header of a test with several keeps its lines.
     Ok((0..plan.lines.len())
-        .filter(|run| plan.parts.is_empty() && !productive.contains(run))
+        .filter(|run| plan.parts.is_empty() && !with_checks.contains(run))
         .collect())
 }
 

@@ -6,7 +6,7 @@ use std::cell::LazyCell;
 use bstr::ByteSlice;
 use foldhash::{HashMap, HashSet};
 
-use super::summary::{Comparison, Summary, essence};
+use super::summary::{Comparison, Summary, comparable};
 use super::{GeneratorNotes, Hints};
 use crate::diagnostic::quoted;
 use crate::directive::{Directive, Kind, comment};
@@ -55,7 +55,7 @@ pub fn find(
     let mut remaining: HashMap<Cow<[u8]>, usize> = HashMap::default();
     let carried = trimmed_lines(new.text)
         .chain(hints.merge.into_iter().flat_map(|merge| trimmed_lines(merge.base)));
-    carried.for_each(|line| *remaining.entry(essence(line)).or_default() += 1);
+    carried.for_each(|line| *remaining.entry(comparable(line)).or_default() += 1);
     let leftovers: HashSet<usize> =
         old.plan.into_iter().flat_map(orphans::generated_lines).collect();
     let conversion = notes.and_then(|notes| notes.conversion);
@@ -68,7 +68,7 @@ pub fn find(
         // `--unique` removes repeated instructions, and templates replace them all.
         let is_instruction =
             change.generators[0].units == Units::Instructions && comment(text).is_none();
-        match remaining.get_mut(&essence(text)).filter(|count| **count > 0) {
+        match remaining.get_mut(&comparable(text)).filter(|count| **count > 0) {
             Some(count) => *count -= usize::from(!is_instruction),
             None => return !is_instruction || !*has_templates,
         }
@@ -107,7 +107,7 @@ fn explain(change: &Comparison, line: Line, author: Author) -> String {
     }
 }
 
-/// The old checks that are not labels.
+/// A text's checks that are not labels, each with its line.
 fn body_checks<'a>(summary: &Summary<'a>) -> impl Iterator<Item = (&'a [u8], Directive<'a>)> {
     let checks =
         summary.checks.iter().filter_map(|line| Some((line.text, Directive::parse(line.text)?)));

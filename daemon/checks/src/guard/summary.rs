@@ -1,5 +1,6 @@
 //! Reads the old and the new text of a test, each in one pass.
 
+use bstr::ByteSlice;
 use foldhash::{HashMap, HashSet};
 
 use crate::directive::{Directive, Kind, is_separator};
@@ -56,8 +57,8 @@ pub struct Comparison<'a> {
 }
 
 /// A line without the prefix options and the white space that a repair or a generator may change.
-pub fn essence(line: &[u8]) -> std::borrow::Cow<'_, [u8]> {
-    let Some((_, command)) = bstr::ByteSlice::split_once_str(line, "RUN:") else {
+pub fn comparable(line: &[u8]) -> std::borrow::Cow<'_, [u8]> {
+    let Some((_, command)) = line.split_once_str("RUN:") else {
         return line.past(is_space).into();
     };
     without_option(command, &PREFIX_OPTIONS, true).trim_ascii().to_vec().into()
@@ -182,6 +183,9 @@ impl<'a> Summary<'a> {
 
     /// For each run of `later`, the same run in this text.
     pub fn counterparts(&self, later: &Summary) -> Vec<Option<&Run>> {
+        if self.runs.iter().map(|run| &run.text).eq(later.runs.iter().map(|run| &run.text)) {
+            return self.runs.iter().map(Some).collect();
+        }
         let key = |run: &Run| without_option(run.text.as_bytes(), &PREFIX_OPTIONS, true);
         let mut unpaired: HashMap<Vec<u8>, Vec<&Run>> = HashMap::default();
         self.runs.iter().rev().for_each(|run| unpaired.entry(key(run)).or_default().push(run));

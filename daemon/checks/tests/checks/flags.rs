@@ -121,6 +121,22 @@ fn a_pattern_that_hits_the_backtrack_limit_is_an_error() {
 }
 
 #[test]
+fn a_value_that_replaces_many_takes_the_name_that_most_of_its_lines_had() {
+    let stores = |values: [&str; 4]| -> String {
+        let store = |(value, at)| format!("  store i8 %{value}, ptr inttoptr (i64 {at} to ptr)\n");
+        values.iter().zip(1..).map(store).collect()
+    };
+    let [old_stores, new_stores] = [["a", "b", "c", "b"], ["z"; 4]].map(stores);
+    let loads = ["a", "b", "c"].map(|name| format!("  %{name} = load i8, ptr null\n")).concat();
+    let old = updated(format!(
+        "; RUN: opt -S < %s | FileCheck %s\ndefine void @f() {{\n{loads}{old_stores}  ret void\n}}\n"
+    ));
+    let new =
+        updated(old.replace(&(loads + &old_stores), &format!("  %z = add i8 1, 2\n{new_stores}")));
+    assert_eq!(new.matches("store i8 [[B]]").count(), 4, "{new}");
+}
+
+#[test]
 fn a_chain_of_like_instructions_keeps_its_variable_names() {
     let chain = |stem: &str| -> String {
         let step = |at| format!("  %{stem}{at} = add i8 %{stem}{}, 1\n", at - 1);

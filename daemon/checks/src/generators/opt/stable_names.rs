@@ -85,6 +85,53 @@ impl Agreement {
     }
 }
 
+/// The agreements of one stretch, which contradict each other.
+#[derive(Default)]
+struct Agreements {
+    all: Vec<Agreement>,
+    /// For the old and the new names, how many agreements have each.
+    counts: [HashMap<NameId, usize>; 2],
+    /// The agreements that have a new name and an old one as a pair.
+    with_pair: HashMap<(NameId, NameId), Vec<usize>>,
+}
+
+impl Agreements {
+    /// Adds a pair of lines to the largest agreement that allows their renaming, or to a new one.
+    fn add(&mut self, lines: (usize, usize), renaming: &[(NameId, NameId)]) {
+        let fits =
+            |index: &usize| renaming.iter().all(|&(new, old)| self.all[*index].allows(new, old));
+        let rank = |&index: &usize| (Reverse(self.all[index].pairs.len()), index);
+        // When many values become one, each pair starts an agreement. Trying all would be quadratic.
+        let is_in_all = |side: usize, name| self.counts[side].get(&name) == Some(&self.all.len());
+        let largest =
+            match renaming.iter().find(|&&(new, old)| is_in_all(NEW, new) || is_in_all(OLD, old)) {
+                Some(pair) => self
+                    .with_pair
+                    .get(pair)
+                    .into_iter()
+                    .flatten()
+                    .copied()
+                    .filter(fits)
+                    .min_by_key(rank),
+                None => (0..self.all.len()).filter(fits).min_by_key(rank),
+            };
+        let index = largest.unwrap_or_else(|| {
+            self.all.push(Agreement::default());
+            self.all.len() - 1
+        });
+        self.all[index].pairs.push(lines);
+        for &(new, old) in renaming {
+            if !self.all[index].new_to_old.contains_key(&new) {
+                self.all[index].insert(new, old);
+                *self.counts[NEW].entry(new).or_default() += 1;
+                *self.counts[OLD].entry(old).or_default() += 1;
+                self.with_pair.entry((new, old)).or_default().push(index);
+            }
+        }
+    }
+}
+
+/// The names of the old and the new checks.
 #[derive(Default)]
 struct Names<'a> {
     ids: HashMap<&'a [u8], NameId>,
@@ -198,28 +245,17 @@ impl<'a> Names<'a> {
         [old, new]: &[Vec<InternedLine>; 2],
         pairs: Vec<(usize, usize)>,
     ) -> Option<Agreement> {
-        let mut agreements: Vec<Agreement> = Vec::new();
+        let mut agreements = Agreements::default();
         for (old_line, new_line) in longest_chain(pairs) {
             // Equal keys mean that the settled names of the two lines agree.
             let both = new[new_line].names.iter().copied().zip(old[old_line].names.iter().copied());
             let open: Vec<(NameId, NameId)> =
                 both.filter(|&(new, _)| self.settled(new).is_none()).collect();
-            if !is_one_to_one(&open) {
-                continue;
+            if is_one_to_one(&open) {
+                agreements.add((old_line, new_line), &open);
             }
-            let fits =
-                |index: &usize| open.iter().all(|&(new, old)| agreements[*index].allows(new, old));
-            let largest = (0..agreements.len())
-                .filter(fits)
-                .min_by_key(|&index| Reverse(agreements[index].pairs.len()));
-            let index = largest.unwrap_or_else(|| {
-                agreements.push(Agreement::default());
-                agreements.len() - 1
-            });
-            agreements[index].pairs.push((old_line, new_line));
-            open.iter().for_each(|&(new, old)| agreements[index].insert(new, old));
         }
-        agreements.into_iter().min_by_key(|agreement| Reverse(agreement.pairs.len()))
+        agreements.all.into_iter().min_by_key(|agreement| Reverse(agreement.pairs.len()))
     }
 
     fn settle(&mut self, agreement: &Agreement) {
