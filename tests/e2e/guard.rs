@@ -168,14 +168,41 @@ fn a_refusal_by_the_guard_names_its_cause_and_remedy() {
         Edit("\"a b\"", "ab"),
     );
 
-    let staged = "cat %s > %t\n; RUN: llc -mtriple=x86_64 %t -o -";
+    let staged =
+        "cat %s | tee %t | FileCheck %s --check-prefix=IR\n; RUN: llc -mtriple=x86_64 %t -o -";
+    let old = stale_with(staged) + "; IR: define\n";
     follow(
         &world,
         "a.ll",
-        &stale_with(staged),
-        "pipe its input",
-        Edit(staged, "cat %s | llc -mtriple=x86_64"),
+        &old,
+        "in a RUN line of its own",
+        Edit("| tee %t |", "> %t\n; RUN: cat %t |"),
     );
+}
+
+#[test]
+fn a_line_that_only_reads_what_a_generating_line_wrote_is_no_obstacle() {
+    let run = RUN.replace(" |", " -pass-remarks-output=%t |");
+    let old = stale(2).replace(RUN, &format!("{run}; RUN: cat %t\n{run}"));
+    let world = World::with(&[("a.ll", &old)]);
+    assert_eq!(
+        (world.statuses("update"), world.statuses("test")),
+        ("a.ll updated".into(), "a.ll pass".into())
+    );
+}
+
+#[test]
+fn checks_that_would_break_the_yaml_are_not_written() {
+    let old = "# RUN: llc -mtriple=x86_64 -start-after=finalize-isel %s -o - | FileCheck %s\n\
+               ---\nname: f\nbody: |\n  bb.0:\n    RET64\n...\n";
+    let world = World::with(&[("a.mir", old)]);
+    world
+        .mirctl("update --include-generated-funcs a.mir")
+        .exits(1)
+        .says("llc failed")
+        .omits("--force");
+    world.mirctl("update --convert a.mir").exits(1).says("add a `define`");
+    assert_eq!(world.read("a.mir"), old);
 }
 
 #[test]

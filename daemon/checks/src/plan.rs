@@ -14,9 +14,10 @@ use crate::generators::{self, Generator, mc};
 use crate::options::{Options, catalog};
 use crate::outline::{Units, outline};
 use crate::prefixes::{self, Prefixes};
+use crate::run_line::names_temporary;
 use crate::text::Scan;
 use crate::{Diagnostic, GeneratingLine, RunLine, Source, Stdin};
-use crate::{header, limits, run_line};
+use crate::{convert, header, limits, run_line};
 
 /// What the user asked for.
 #[derive(Clone, Copy, Debug, Default)]
@@ -46,6 +47,8 @@ pub struct Plan {
     pub(crate) parts: Vec<Part>,
     pub(crate) fixes_prefixes: bool,
     pub(crate) converts: bool,
+    /// What to tell the user about edits that were made to `source` before anything ran.
+    pub(crate) notes: Vec<Diagnostic>,
 }
 
 /// The output of each generating line's runs, with Unix line ends.
@@ -115,7 +118,7 @@ pub fn plan(
         return Err(Diagnostic::error(None, message));
     }
     let (fixes_prefixes, converts) = (request.fix_prefixes || request.convert, request.convert);
-    Ok(Plan {
+    let plan = Plan {
         source,
         generator,
         options,
@@ -125,7 +128,9 @@ pub fn plan(
         parts,
         fixes_prefixes,
         converts,
-    })
+        notes: Vec::new(),
+    };
+    Ok(if converts { convert::with_comments(plan) } else { plan })
 }
 
 /// The request's flags, then those of a header, which comes with its line number.
@@ -179,6 +184,23 @@ impl Plan {
     /// The commands to run.
     pub fn lines(&self) -> &[GeneratingLine] {
         &self.lines
+    }
+
+    /// The earlier RUN lines that must run first, as they may write what a line reads from `%t`.
+    pub fn preparation(&self, line: &GeneratingLine) -> Vec<&RunLine> {
+        let earlier = self.run_lines.iter().take_while(|run| run.line < line.line);
+        let prepares = |run: &&RunLine| {
+            !run.text.contains("FileCheck") && names_temporary(&run.text) && run.may_prepare()
+        };
+        if names_temporary(&line.command) { earlier.filter(prepares).collect() } else { Vec::new() }
+    }
+
+    /// Whether [`Plan::preparation`] leaves out an earlier line that uses `%t`. Those that it has
+    /// may then fail for lack of a file.
+    pub fn is_partly_prepared(&self, line: &GeneratingLine) -> bool {
+        let earlier =
+            self.run_lines.iter().filter(|run| run.line < line.line && names_temporary(&run.text));
+        names_temporary(&line.command) && earlier.count() > self.preparation(line).len()
     }
 
     /// The generator of each header, with its options.

@@ -12,7 +12,7 @@ use crate::generators::mc;
 use crate::output::dialects::Dialect;
 use crate::prefixes::{without_option, written_options};
 use crate::run_line::triple_option;
-use crate::{GeneratingLine, Plan, RunLine, Stdin, repair};
+use crate::{GeneratingLine, Plan, Stdin, repair};
 
 /// A change to the command or to the test.
 pub struct Remedy {
@@ -87,8 +87,11 @@ impl Plan {
         }
         remedies
             .extend(OPTIONS.iter().filter_map(|(names, cause)| self.without_options(names, cause)));
-        let flags =
-            FLAGS.iter().filter(|(generators, ..)| generators.contains(&self.generator.name));
+        // Checks at the end of a MIR file would be outside its YAML blocks.
+        let is_mir = self.source.has_extension("mir");
+        let flags = FLAGS
+            .iter()
+            .filter(|(generators, ..)| !is_mir && generators.contains(&self.generator.name));
         remedies.extend(flags.filter_map(|(_, flag, cause)| self.with_flag(flag, cause)));
         remedies
     }
@@ -147,10 +150,9 @@ impl Plan {
         if matches!(line.stdin, Stdin::EachOf(_)) {
             return Some(mc::isolation_advice(&self.source, input));
         }
-        let uses_files = |run: &RunLine| run.line < line.line && run.text.contains("%t");
-        (line.command.contains("%t") && self.run_lines.iter().any(uses_files)).then(|| {
-            "a line that generates checks runs alone, without what earlier RUN lines wrote to %t; \
-             pipe its input to it, or keep the input in a file under %S/Inputs"
+        self.is_partly_prepared(line).then(|| {
+            "earlier RUN lines that have FileCheck or an unknown substitution are not run first; \
+             if this line needs what one of them writes to %t, write that in a RUN line of its own"
                 .to_owned()
         })
     }

@@ -100,6 +100,11 @@ pub fn undefined_substitution(run_lines: &[RunLine]) -> Option<(usize, String)> 
     )
 }
 
+/// Whether a command mentions `%t`, in any of its spellings.
+pub(crate) fn names_temporary(command: &str) -> bool {
+    ["%t", "%/t", "%{t"].iter().any(|name| command.contains(name))
+}
+
 /// The stages of a pipe. A `|` in quotes separates none.
 fn stages(text: &str) -> Vec<&str> {
     let (mut stages, mut start) = (Vec::new(), 0);
@@ -117,6 +122,13 @@ fn stages(text: &str) -> Vec<&str> {
 impl RunLine {
     pub(crate) fn stages(&self) -> Vec<&str> {
         stages(&self.text)
+    }
+
+    /// Whether a later RUN line may depend on this one, and mirctl can run it.
+    pub(crate) fn may_prepare(&self) -> bool {
+        let is_runnable = |list: CommandList| list.undefined_substitution().is_none();
+        (names_temporary(&self.text) || !self.text.contains("FileCheck"))
+            && CommandList::parse(&self.text).is_ok_and(is_runnable)
     }
 
     /// The prefixes of each of its FileCheck commands.

@@ -21,13 +21,14 @@ impl Stripped {
 }
 
 /// Removes whole-line comments, blank lines and trailing blanks from IR or MIR, and makes the
-/// indentation of IR uniform, all outside multi-line strings. `None` for binary input.
+/// indentation of IR uniform, all outside multi-line strings. `None` for binary input, and
+/// for MIR in which a comment breaks the YAML, as the tool must see that.
 pub fn strip_comments(text: &[u8]) -> Option<Stripped> {
     if text.starts_with(b"BC\xc0\xde") || memchr::memchr(0, text).is_some() {
         return None;
     }
     u32::try_from(text.len()).ok()?;
-    Some(if is_mir(text) { strip_mir(text) } else { strip_ir(text) })
+    if is_mir(text) { strip_mir(text) } else { Some(strip_ir(text)) }
 }
 
 /// Whether the text is MIR: it starts with a YAML document marker or key, as IR never does.
@@ -94,7 +95,9 @@ struct BlockScalar {
     is_ir: bool,
     /// The indentation of its key. Its lines have more.
     outer_indent: usize,
-    /// The least indentation of its lines so far.
+    /// The indentation of its first line, even if that is a comment. No later one may have less.
+    first_indent: Option<usize>,
+    /// The least indentation of the lines kept so far.
     indent: Option<usize>,
     /// Where it starts in [`Stripped::text`] and [`Stripped::lines`].
     start: (usize, usize),
@@ -113,7 +116,7 @@ impl BlockScalar {
     }
 }
 
-fn strip_mir(text: &[u8]) -> Stripped {
+fn strip_mir(text: &[u8]) -> Option<Stripped> {
     let (mut stripped, mut open) = (Stripped::default(), Open::Nothing);
     let mut block: Option<BlockScalar> = None;
     for (line, number) in text.lines().zip(1..) {
@@ -124,8 +127,15 @@ fn strip_mir(text: &[u8]) -> Stripped {
             continue;
         }
         open = Open::Nothing;
-        let inside = block.as_mut().filter(|block| indent > block.outer_indent);
+        let mut inside = block.as_mut().filter(|block| indent > block.outer_indent);
+        if let Some(block) = inside.as_mut().filter(|_| !code.is_empty())
+            && indent < *block.first_indent.get_or_insert(indent)
+            && code[0] != b'#'
+        {
+            return None;
+        }
         match (code.first(), inside) {
+            (Some(b';'), None) => return None,
             (None | Some(b';'), _) => {}
             (Some(first), Some(block)) => {
                 if *first == b'#' && block.indent.is_some_and(|least| indent < least) {
@@ -144,11 +154,12 @@ fn strip_mir(text: &[u8]) -> Stripped {
                 block = value.ends_with(b"|").then(|| BlockScalar {
                     is_ir: line.starts_with(b"---"),
                     outer_indent: indent,
+                    first_indent: None,
                     indent: None,
                     start: (stripped.text.len(), stripped.lines.len()),
                 });
             }
         }
     }
-    stripped
+    Some(stripped)
 }

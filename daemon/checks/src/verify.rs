@@ -1,9 +1,8 @@
 //! Chooses the commands that show whether a new text passes, with as few new runs as possible.
 
 use bstr::ByteSlice;
-use mirctl_runline::CommandList;
 
-use crate::{Plan, RunLine, Stdin, header};
+use crate::{Plan, RunLine, Stdin, header, strip_comments};
 
 /// A command that must succeed with the new text as `%s`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -26,12 +25,16 @@ pub fn steps(plan: &Plan, runs: &[usize], new: &[u8], is_converted: bool) -> Vec
     // Every line moves in a test that gains a header, and other RUN lines may check line numbers.
     let mut lines_matter = is_converted || !header::has_generated_header(plan.source.text());
     lines_matter |= plan.run_lines.len() > plan.lines.len() && new.contains_str("@LINE");
-    let names_input = new.contains_str("<stdin>");
+    // lit may give the tool the test's path, and in MIR a misplaced comment is a syntax error.
+    let output_may_differ = new.contains_str("<stdin>")
+        || plan.source.has_extension("mir") && strip_comments(new).is_none();
     let (mut steps, mut whole_lines, mut needed) = (Vec::new(), Vec::new(), 0);
     for run in &plan.run_lines {
         let is_affected = match plan.index_of(run) {
-            // Instructions were assembled one by one, and lit may give the tool the test's path.
-            Some(index) if names_input || matches!(plan.lines[index].stdin, Stdin::EachOf(_)) => {
+            // Instructions were assembled one by one.
+            Some(index)
+                if output_may_differ || matches!(plan.lines[index].stdin, Stdin::EachOf(_)) =>
+            {
                 true
             }
             Some(index) => {
@@ -43,7 +46,7 @@ pub fn steps(plan: &Plan, runs: &[usize], new: &[u8], is_converted: bool) -> Vec
                 run.prefixes().iter().flatten().any(|name| lines_matter || is_rewritten(name))
             }
         };
-        if is_affected || may_prepare(run) {
+        if is_affected || run.may_prepare() {
             whole_lines.push(step(run, &run.text, None));
         }
         if is_affected {
@@ -52,12 +55,4 @@ pub fn steps(plan: &Plan, runs: &[usize], new: &[u8], is_converted: bool) -> Vec
     }
     steps.extend(whole_lines.drain(..needed));
     steps
-}
-
-/// Whether a later RUN line may depend on this one.
-fn may_prepare(run: &RunLine) -> bool {
-    let is_runnable = |list: CommandList| list.undefined_substitution().is_none();
-    let has_temporary = ["%t", "%/t", "%{t"].iter().any(|name| run.text.contains(name));
-    (has_temporary || !run.text.contains("FileCheck"))
-        && CommandList::parse(&run.text).is_ok_and(is_runnable)
 }

@@ -2,6 +2,8 @@
 
 mod dropped;
 
+use std::sync::Arc;
+
 use bstr::ByteSlice;
 use foldhash::{HashMap, HashSet};
 
@@ -12,10 +14,11 @@ use crate::draft::Line;
 use crate::edit::{self, Editor};
 use crate::guard::{self, causes};
 use crate::plan::Outputs;
-use crate::prefixes::Prefixes;
+use crate::prefixes::{Prefixes, without_option};
 use crate::repair::naming;
+use crate::source::LineEdits;
 use crate::text::{Scan, is_space};
-use crate::{Diagnostic, Plan, Stdin, rewrite, run_line};
+use crate::{Diagnostic, GeneratingLine, Plan, Stdin, rewrite, run_line};
 
 /// What `--convert` does to a test before its prefixes are repaired.
 pub struct Conversion {
@@ -32,6 +35,12 @@ pub struct Conversion {
 
 impl Conversion {
     pub fn of(plan: &Plan, outputs: &Outputs) -> Result<Self, Diagnostic> {
+        if plan.source.bytes_on_disk().contains_str("\n<<<<<<<") {
+            return Err(Diagnostic::error(
+                None,
+                "the test has a merge conflict; resolve it before converting",
+            ));
+        }
         if plan.options.function.is_some() {
             let message = "--convert replaces the checks of a whole test; leave out --function";
             return Err(Diagnostic::error(None, message));
@@ -76,8 +85,51 @@ impl Conversion {
                            keeps its checks, and its doubled comment marker makes generators pass it over";
             Diagnostic::warning(Some(self.original.line_of_run(run)), message)
         });
-        hidden.chain(dropped::report(self, plan, new)).collect()
+        self.original
+            .notes
+            .iter()
+            .cloned()
+            .chain(hidden)
+            .chain(dropped::report(self, plan, new))
+            .collect()
     }
+}
+
+/// The plan without `-asm-verbose=false` on its generating lines. Hand-written checks often want
+/// that, but functions are found by the comments that it turns off.
+pub fn with_comments(mut plan: Plan) -> Plan {
+    const OPTION: &[&str] = &["asm-verbose"];
+    let is_terse = |line: &GeneratingLine| {
+        matches!(run_line::option_value(&line.command, OPTION), Some("0" | "false"))
+    };
+    if plan.generator.name != "llc"
+        || !plan.lines.iter().any(is_terse)
+        || guard::looks_generated(&plan)
+    {
+        return plan;
+    }
+    let (source, mut edits) = (plan.source.clone(), LineEdits::new());
+    let written: Vec<&[u8]> = source.text().lines().collect();
+    let remove = |text: &mut String| {
+        *text = without_option(text.as_bytes(), OPTION, true).to_str_lossy().into()
+    };
+    for line in plan.lines.iter_mut().filter(|line| is_terse(line)) {
+        let extent = edit::extent(&written, line.line).unwrap_or_default();
+        let mut edited = extent.map(|index| (index, without_option(written[index], OPTION, true)));
+        let Some((index, new)) = edited.find(|(index, new)| new != written[*index]) else {
+            continue;
+        };
+        edits.insert(index, Some(new));
+        remove(&mut line.command);
+        plan.run_lines
+            .iter_mut()
+            .filter(|run| run.line == line.line)
+            .for_each(|run| remove(&mut run.text));
+        let message =
+            "the conversion removed -asm-verbose, as functions are found by their comments";
+        plan.notes.push(Diagnostic::warning(Some(source.line_on_disk(index + 1)), message));
+    }
+    Plan { source: Arc::new(source.edited(&edits)), ..plan }
 }
 
 /// The generating lines whose output yields no check. Fails if that is all of them.

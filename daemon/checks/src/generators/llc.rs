@@ -247,7 +247,11 @@ fn render(plan: &Plan, outputs: &Outputs, draft: &mut Draft) -> Result<(), Diagn
                 }
                 machine.write_checks(
                     function,
-                    &Layout { flush_left: true, ..Layout::default() },
+                    &Layout {
+                        flush_left: true,
+                        least_indent: marker.len() - 1,
+                        ..Layout::default()
+                    },
                     draft,
                 );
             },

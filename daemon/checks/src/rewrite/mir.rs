@@ -118,7 +118,7 @@ fn functions_with_one_block<'a>(lines: impl Iterator<Item = Line<'a>>) -> HashSe
 pub struct Layout {
     /// The checks go below the label of the only block, and do not check it.
     pub skips_first_line: bool,
-    /// The comments start in the first column, not in that of the code.
+    /// The comments start as far left as they can, not in the column of the code.
     pub flush_left: bool,
     /// The indentation of the YAML block that they go in. A comment with less would end it.
     pub least_indent: usize,
@@ -156,7 +156,7 @@ impl Layout {
         let skipped = usize::from(self.skips_first_line);
         let mut lines = block.body.lines().enumerate().skip(skipped).peekable();
         let Some(indent) = lines.peek().map(|(_, first)| first.indent()) else { return };
-        let margin = if self.flush_left { 0 } else { indent.max(self.least_indent) };
+        let margin = self.least_indent.max(if self.flush_left { 0 } else { indent });
         let lead = format!("{}; {prefix}", " ".repeat(margin));
         put!(draft, lead, "-LABEL: name: ", if self.is_report { "@" } else { "" }, function);
         if let Some(fixed_stack) = block.fixed_stack {

@@ -23,10 +23,13 @@ fn old_checks_go_wherever_filecheck_finds_them() {
 
 #[test]
 fn run_lines_that_generate_nothing_keep_their_checks() {
-    for other in ["llc < %s -mtriple=x86_64 | cat", "llc < %s -mtriple=x86_64 -asm-verbose=0"] {
-        let body = function("f", 1).replace("  ret", "; CHECK: retq\n  ret");
+    for other in [
+        "llc < %s -mtriple=x86_64 | cat",
+        "llc < %s -mtriple=x86_64 -print-after=finalize-isel -o /dev/null 2>&1",
+    ] {
+        let body = function("f", 1).replace("  ret", "; CHECK: eax\n  ret");
         let new = converting(&format!("{RUN}; RUN: {other} | FileCheck %s\n{body}")).settled();
-        assert!(new.contains("; CHECK: retq\n") && new.contains("-NEXT:    movl $1"), "{new}");
+        assert!(new.contains("; CHECK: eax\n") && new.contains("-NEXT:    movl $1"), "{new}");
     }
 }
 
@@ -46,10 +49,7 @@ fn a_generated_test_loses_only_what_was_added_by_hand() {
 fn a_test_that_cannot_be_converted_says_why() {
     for (old, report) in [
         ([RUN, "; CHECK: g\n@g = global i8 0\n"].concat(), "the test defines no function"),
-        (
-            RUN.replace(" |", " -asm-verbose=false |") + &function("first", 1),
-            "functions are found by their comments",
-        ),
+        (RUN.replace(" |", " -filetype=null |") + &function("first", 1), "with this -filetype"),
         (
             [RUN, &function("\"a b\"", 1)].concat(),
             "checks cannot be generated for a name like `a b`",
@@ -57,4 +57,11 @@ fn a_test_that_cannot_be_converted_says_why() {
     ] {
         check(converting(&old), &format!("error 1: no check can be generated: {report}"));
     }
+}
+
+#[test]
+fn comments_are_turned_on_in_the_assembly() {
+    let terse = RUN.replace(" |", " -asm-verbose=false |") + "; CHECK: retq\n" + &function("f", 1);
+    check(converting(&terse), "warning 1: the conversion removed -asm-verbose");
+    assert_eq!(converting(&terse).settled(), updated([RUN, &function("f", 1)].concat()));
 }

@@ -42,6 +42,17 @@ fn every_mir_document_gets_checks_whichever_markers_it_has() {
 }
 
 #[test]
+fn assembly_and_mir_checks_stay_inside_the_ir_of_a_mir_file() {
+    let runs = "# RUN: llc -mtriple=x86_64 -start-after=finalize-isel -o - %s | FileCheck %s\n\
+                # RUN: llc -mtriple=x86_64 -start-after=finalize-isel -stop-after=prologepilog -o - %s | FileCheck %s --check-prefix=MIR\n";
+    let mir = "--- |\n  define void @f() {\n    ret void\n  }\n...\n---\nname: f\ntracksRegLiveness: true\nbody: |\n  bb.0:\n    RET64\n...\n";
+    check(
+        test("a.mir", [runs, mir].concat()),
+        &["\n  ; CHECK-LABEL: f:", "\n  ; MIR-LABEL: name: f"],
+    );
+}
+
+#[test]
 fn a_filter_on_mir_leaves_gaps() {
     let mir = "---\nname: f\nbody: |\n  bb.0:\n    %0:gr32 = MOV32ri 1\n    $ecx = COPY %0\n    $edx = COPY %0\n    \
                $esi = MOV32ri 2\n    $edi = COPY %0\n  bb.1:\n    RET64\n...\n";

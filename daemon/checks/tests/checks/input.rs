@@ -96,5 +96,9 @@ fn stripping_keeps_what_the_tool_reads() {
         assert!(before.status.success(), "{}", text(before.stderr));
         assert_eq!(text(before.stdout), text(after.stdout));
     }
+    for misplaced in [mir.to_owned() + "  ; CHECK: a\n", mir.replace("    ; CHECK", " ; CHECK")] {
+        let llc = shell("llc -mtriple=x86_64 -x mir -run-pass=none", b"", misplaced.as_bytes());
+        assert_eq!((strip_comments(misplaced.as_bytes()), llc.status.success()), (None, false));
+    }
     assert_eq!(strip_comments(b"BC\xc0\xde;\n"), None);
 }

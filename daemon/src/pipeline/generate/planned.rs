@@ -16,7 +16,7 @@ use crate::pipeline::job::{EarlyExit, Job, TestText};
 use crate::pipeline::requirements::UnmetRequirement;
 use crate::request::Folder;
 use crate::run::{Style, TestFile, Trace};
-use crate::shell::{Failure, Outcome, PastedInput};
+use crate::shell::{Failure, Outcome, PastedInput, Shell};
 use crate::verdict::Status;
 
 /// What tools say when the build lacks the back end that they were asked for.
@@ -47,6 +47,13 @@ pub struct LineOutput {
     pub outputs: Vec<Bytes>,
     /// Standard error of each run that succeeded and wrote any.
     warnings: Vec<Bytes>,
+}
+
+/// A command to run, and the line on disk of its RUN line.
+struct Step<'a> {
+    at: usize,
+    text: &'a str,
+    list: CommandList,
 }
 
 pub fn plan(job: Job, input: TestText) -> Result<Planned, EarlyExit> {
@@ -160,9 +167,8 @@ impl Planned {
         job: Job<'_>,
         line: &GeneratingLine,
     ) -> (Result<LineOutput, EarlyExit>, Trace) {
-        let at = self.line_of(line);
-        let list = &match parse(at, &line.command) {
-            Ok(list) => list,
+        let steps = &match self.steps(line) {
+            Ok(steps) => steps,
             Err(exit) => return (Err(exit), Trace::default()),
         };
         let inputs = match &line.stdin {
@@ -174,14 +180,7 @@ impl Planned {
         };
         let run_one = |stdin: Bytes| async move {
             let mut shell = job.shell(&self.test, Style::Script);
-            let counts = |it: &&Failure| it.is_crash || !line.may_fail || lacks_target(it);
-            let outcome = match shell.run(at, &line.command, list, &stdin).await {
-                Ok(outcome) => match outcome.failure.as_ref().filter(counts) {
-                    Some(failure) => Err(self.explain_failure(job, line, list, &stdin, failure)),
-                    None => Ok(outcome),
-                },
-                Err(error) => Err(EarlyExit::Error(Some(at), error)),
-            };
+            let outcome = self.run_steps(job, &mut shell, line, steps, &stdin).await;
             (outcome, shell.trace)
         };
         let mut results = stream::iter(inputs).map(run_one).buffered(job.quota().jobs * EACH_AHEAD);
@@ -200,6 +199,42 @@ impl Planned {
         (Ok(printed), trace)
     }
 
+    /// The RUN lines that prepare a generating line's input, and then its own command.
+    fn steps<'a>(&'a self, line: &'a GeneratingLine) -> Result<Vec<Step<'a>>, EarlyExit> {
+        let earlier = self.plan.preparation(line).into_iter().map(|run| (run.line, &run.text));
+        let step = |(line, text): (usize, &'a String)| {
+            let at = self.test.line_on_disk(line);
+            Ok(Step { at, text, list: parse(at, text)? })
+        };
+        earlier.chain([(line.line, &line.command)]).map(step).collect()
+    }
+
+    /// The outcome of the last step, which alone reads `stdin`.
+    async fn run_steps(
+        &self,
+        job: Job<'_>,
+        shell: &mut Shell<'_>,
+        line: &GeneratingLine,
+        steps: &[Step<'_>],
+        stdin: &Bytes,
+    ) -> Result<Outcome, EarlyExit> {
+        let mut outcome = Outcome::default();
+        for (done, Step { at, text, list }) in (1..).zip(steps) {
+            let is_last = done == steps.len();
+            let may_fail = if is_last { line.may_fail } else { self.plan.is_partly_prepared(line) };
+            let stdin = if is_last { stdin.clone() } else { Bytes::new() };
+            outcome = shell
+                .run(*at, text, list, &stdin)
+                .await
+                .map_err(|error| EarlyExit::Error(Some(*at), error))?;
+            let counts = |it: &&Failure| it.is_crash || !may_fail || lacks_target(it);
+            if let Some(failure) = outcome.failure.as_ref().filter(counts) {
+                return Err(self.explain_failure(job, line, &steps[..done], &stdin, failure));
+            }
+        }
+        Ok(outcome)
+    }
+
     pub fn line_of(&self, line: &GeneratingLine) -> usize {
         self.test.line_on_disk(line.line)
     }
@@ -208,11 +243,11 @@ impl Planned {
         &self,
         job: Job,
         line: &GeneratingLine,
-        list: &CommandList,
+        steps: &[Step],
         stdin: &[u8],
         failure: &Failure,
     ) -> EarlyExit {
-        let at = self.line_of(line);
+        let at = steps.last().map_or(self.line_of(line), |step| step.at);
         if lacks_target(failure) {
             let said = failure.message.lines().next().unwrap_or_default();
             if let Some(triple) = self.plan.unknown_triple(line) {
@@ -232,7 +267,8 @@ impl Planned {
             Stdin::Nothing => PastedInput::Nothing,
             Stdin::EachOf(_) => PastedInput::Text(stdin),
         };
-        let command = job.reproduction(&self.test, vec![list], input);
+        let command =
+            job.reproduction(&self.test, steps.iter().map(|step| &step.list).collect(), input);
         let advice = self.plan.advice_on_failure(line, stdin).map(|advice| format!("\n  {advice}"));
         let advice = advice.unwrap_or_default();
         let message = format!(
