@@ -80,6 +80,9 @@ pub struct GeneratorArgs {
     /// Replace hand-written checks with generated ones, and list what is no longer asserted
     #[arg(long)]
     convert: bool,
+    /// Pass an argument to the checkout's own script, which then regenerates every test
+    #[arg(long, value_name = "ARG", allow_hyphen_values = true)]
+    script_arg: Vec<String>,
     #[command(flatten)]
     pub script: ScriptFlags,
 }
@@ -165,6 +168,7 @@ impl GeneratorArgs {
             force: self.force,
             fix_prefixes: self.fix_prefixes,
             convert: self.convert,
+            script_args: self.script_arg.clone(),
             ..settings
         }
     }

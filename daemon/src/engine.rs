@@ -10,6 +10,7 @@ use crate::files::Scratch;
 use crate::home::Home;
 use crate::lit_config::LitConfigs;
 use crate::run::Host;
+use crate::script::Interpreters;
 use crate::toolchain::{Registry, Tools};
 use crate::verdict::Memory;
 
@@ -19,6 +20,7 @@ pub struct Engine {
     pub build: String,
     pub host: Arc<Host>,
     pub tools: Arc<Tools>,
+    pub interpreters: Arc<Interpreters>,
     pub registry: Registry,
     pub lit_configs: LitConfigs,
     pub memory: Memory,
@@ -34,6 +36,7 @@ impl Engine {
             tools: Tools::new(host.cache.clone(), host.launcher.clone(), host.scratch.clone())
                 .into(),
             host: host.into(),
+            interpreters: Arc::default(),
             registry: Registry::load(home.toolchains()),
             lit_configs: LitConfigs::default(),
             memory: Memory::default(),

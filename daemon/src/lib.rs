@@ -13,6 +13,7 @@ mod pipeline;
 mod request;
 mod run;
 mod schedule;
+mod script;
 mod server;
 mod service;
 mod settings;

@@ -4,6 +4,7 @@
 
 mod cache;
 mod changed;
+mod clang;
 mod confinement;
 mod daemon;
 mod editors;
@@ -19,6 +20,7 @@ mod model;
 mod paste;
 mod remote;
 mod review;
+mod scripts;
 mod settings;
 mod support;
 mod update;

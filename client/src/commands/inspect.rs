@@ -33,6 +33,9 @@ pub async fn explain(args: &ExplainArgs) -> anyhow::Result<Outcome> {
             run.reasons.join("; ")
         );
     }
+    if let Some(author) = &explanation.author {
+        text += &format!("{}: its checks come from {author}\n", args.file.display());
+    }
     write!(stdout(), "{}", printable(&text))?;
     print_diagnostics(
         &message.path,

@@ -12,6 +12,8 @@ use crate::paths::Namer;
 struct Row<'a> {
     path: Cow<'a, str>,
     status: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    script: Option<&'a str>,
     compiled: u32,
     cached: u32,
     diagnostics: Vec<Diagnostic<'a>>,
@@ -57,6 +59,7 @@ pub fn row(report: &Report, namer: &Namer) -> String {
     let row = Row {
         path: namer.name(&report.path).to_string_lossy(),
         status: report.status().word(),
+        script: report.script.as_deref(),
         compiled: report.compiled,
         cached: report.cached,
         diagnostics: diagnostics.collect(),

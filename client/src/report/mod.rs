@@ -222,6 +222,9 @@ impl Reporter {
         if summary.omitted_with_warnings > 0 {
             line += &format!(" ({} with warnings, which -v shows)", summary.omitted_with_warnings);
         }
+        if summary.by_scripts > 0 {
+            line += &format!("; {} by the checkout's scripts", summary.by_scripts);
+        }
         if self.shows_runs {
             let seconds = self.begun.elapsed().as_secs_f64();
             line += &format!(

@@ -14,10 +14,13 @@ pub const ANYTHING: &str = "{{.*}}";
 
 /// Whether the first line is a generated header, of any script. The file's first 4 KiB suffice.
 pub fn has_generated_header(text: &[u8]) -> bool {
+    script(first_line(text)).is_some()
+}
+
+/// The line that would be the header. A merge conflict there must not hide it.
+pub fn first_line(text: &[u8]) -> &[u8] {
     let (first, rest) = text.first_line();
-    // A merge conflict in the header must not hide the test.
-    let line = if first.starts_with(b"<<<<<<<") { rest.first_line().0 } else { first };
-    script(line).is_some()
+    if first.starts_with(b"<<<<<<<") { rest.first_line().0 } else { first }
 }
 
 /// The script that a header line names, as written.

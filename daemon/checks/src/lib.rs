@@ -5,6 +5,7 @@
 //! makes the new text from their output. [`guard`] finds what a new text would lose, and
 //! [`Plan::remedies`] lists what may get a refused test through.
 
+mod authority;
 mod blocks;
 mod combined;
 mod conflict;
@@ -37,6 +38,7 @@ mod table;
 mod text;
 mod verify;
 
+pub use authority::{ScriptChoice, ScriptRuns, choose_script, judge_script};
 pub use diagnostic::{Diagnostic, Severity};
 pub use generators::{check_generator_name, generator_names, lacks_generator};
 pub use guard::{Hints, MergeHints, guard};

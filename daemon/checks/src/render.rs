@@ -62,7 +62,7 @@ impl Plan {
     }
 }
 
-fn compare(old: &[u8], new: &[u8]) -> Change {
+pub(crate) fn compare(old: &[u8], new: &[u8]) -> Change {
     if old == new {
         return Change::None;
     }

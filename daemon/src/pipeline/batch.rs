@@ -160,7 +160,13 @@ impl Batch {
         let old =
             (request.quota.compute_on(test.stamp.size() as usize, || files::read(path)).await)
                 .map_err(|error| RunError::Failed(format!("cannot read it: {error}")))?;
-        let text = TestText { path, bytes: &old.bytes, is_on_disk: true, purpose: test.purpose };
+        let text = TestText {
+            path,
+            bytes: &old.bytes,
+            is_on_disk: true,
+            is_named: test.is_named,
+            purpose: test.purpose,
+        };
         // Nobody could interrupt an endless run under a watch, so an edit to its test does.
         let mut report = tokio::select! {
             report = evaluate(request, text, request.policy, priority) => report?,
@@ -175,7 +181,8 @@ impl Batch {
         };
         if request.quota.compute(finish).await? {
             // The next request then finds a verdict for the new text too.
-            let written = TestText { bytes: &new, purpose: Purpose::Generate, ..text };
+            let written =
+                TestText { bytes: &new, is_named: false, purpose: Purpose::Generate, ..text };
             _ = evaluate(request, written, Policy::LookUp, priority).await;
         }
         Ok(report)

@@ -79,7 +79,7 @@ pub async fn evaluate(
 
 fn recall(engine: &Engine, folder: &Folder, text: TestText, digest: &Hash) -> Option<Report> {
     let verdict = known_verdict(engine, folder, text.purpose, text.path, digest)
-        .filter(|verdict| !verdict.is_uncacheable)?;
+        .filter(|verdict| !verdict.is_uncacheable && verdict.author.suffices(text.is_named))?;
     let new_text = match verdict.change_id {
         Some(id) => Some(engine.cache().store.get(Table::Texts, id.as_bytes())?.into()),
         None => None,
@@ -144,6 +144,7 @@ fn keep(
     }
     let verdict = Verdict {
         status: report.status,
+        author: report.author.clone(),
         diagnostics: report.diagnostics.clone(),
         compiled: trace.compiled,
         cached: trace.cached,
@@ -173,6 +174,6 @@ pub async fn evaluate_buffer(
     selection: Selection,
 ) -> Result<Report, RunError> {
     let purpose = selection.purpose(mirctl_checks::has_generated_header(bytes));
-    let text = TestText { path, bytes, is_on_disk: false, purpose };
+    let text = TestText { path, bytes, is_on_disk: false, is_named: true, purpose };
     evaluate(request, text, Policy::Unattended, Priority::first(Class::Save)).await
 }

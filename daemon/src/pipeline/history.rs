@@ -9,6 +9,7 @@ use mirctl_store::Table;
 use serde::{Deserialize, Serialize};
 
 use super::evaluate::conclude;
+use super::generate::Authority;
 use super::job::{Job, TestText};
 use super::{Purpose, Selection, Test};
 use crate::cache::Cache;
@@ -44,6 +45,15 @@ pub struct Explained {
     pub command: String,
     pub is_cached: bool,
     pub reasons: Vec<String>,
+}
+
+/// What `explain` says of a test.
+pub struct Explanation {
+    pub runs: Vec<Explained>,
+    /// Why there are no runs.
+    pub diagnostics: Vec<Diagnostic>,
+    /// Who writes its checks, if it has generated ones.
+    pub author: Option<String>,
 }
 
 fn key(path: &Path, purpose: Purpose) -> Hash {
@@ -125,11 +135,8 @@ pub fn slow_tests(request: &Request, purpose: Purpose) -> Vec<SlowTest> {
     tests.filter(|test| test.usual.is_none_or(|usual| test.elapsed >= usual * SLOWDOWN)).collect()
 }
 
-/// Looks up each RUN line of a test without compiling. The diagnostics say why there are none.
-pub async fn explain(
-    request: &Request,
-    path: &Path,
-) -> anyhow::Result<(Vec<Explained>, Vec<Diagnostic>)> {
+/// Looks up each RUN line of a test without compiling.
+pub async fn explain(request: &Request, path: &Path) -> anyhow::Result<Explanation> {
     let file = crate::files::read(path)
         .map_err(|error| anyhow::anyhow!("{}: cannot read it: {error}", path.display()))?;
     let folder = request.quota.compute(|| request.folder_of(path)).await?;
@@ -139,8 +146,10 @@ pub async fn explain(
         policy: Policy::LookUp,
         priority: Priority::first(Class::SmallCommand),
     };
-    let (text, mut trace) =
-        (TestText { path, bytes: &file.bytes, is_on_disk: true, purpose }, Trace::default());
+    let (text, mut trace) = (
+        TestText { path, bytes: &file.bytes, is_on_disk: true, is_named: true, purpose },
+        Trace::default(),
+    );
     let report = conclude(job, text, &mut trace).await;
     let history = History::load(request.engine.cache(), path, purpose);
     let runs = trace.notes.iter().map(|(&line, note)| {
@@ -164,5 +173,12 @@ pub async fn explain(
         };
         Explained { line, command: note.command.clone(), is_cached: note.was_cached, reasons }
     });
-    Ok((runs.collect(), report.map(|report| report.diagnostics).unwrap_or_default()))
+    let author = match Authority::of(&folder, &file.bytes) {
+        _ if purpose == Purpose::Test => None,
+        Some(authority) => Some(authority.describe()),
+        None if mirctl_checks::lacks_generator(&file.bytes) => None,
+        None => Some("mirctl's own generator".to_owned()),
+    };
+    let diagnostics = report.map(|report| report.diagnostics).unwrap_or_default();
+    Ok(Explanation { runs: runs.collect(), diagnostics, author })
 }

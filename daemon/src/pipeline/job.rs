@@ -35,6 +35,8 @@ pub struct TestText<'a> {
     pub bytes: &'a Bytes,
     /// Otherwise the text is an editor's, or not yet written.
     pub is_on_disk: bool,
+    /// The user asked for this very test, and not for its folder.
+    pub is_named: bool,
     pub purpose: Purpose,
 }
 
@@ -54,9 +56,12 @@ pub struct Job<'a> {
 
 impl<'a> Job<'a> {
     pub fn shell(self, test: &'a TestFile, style: Style) -> Shell<'a> {
+        Shell::new(self.runner(), test, style, self.folder.environment(style).clone())
+    }
+
+    pub fn runner(self) -> Runner<'a> {
         let Job { folder, policy, priority } = self;
-        let runner = Runner { context: &folder.context, policy, priority };
-        Shell::new(runner, test, style, folder.environment(style).clone())
+        Runner { context: &folder.context, policy, priority }
     }
 
     /// A command for the user that does what `lines` did. It starts on a line of its own.

@@ -99,7 +99,7 @@ fn parse(mut run: RunLine, knows_substitutions: bool) -> Result<(RunLine, Comman
 }
 
 /// Whether a command's words show no file that it writes, and no change to the shell.
-fn looks_stateless(command: &Command) -> bool {
+pub fn looks_stateless(command: &Command) -> bool {
     let writes_file =
         |it: &Redirect| matches!(it, Redirect::Write { file, .. } if !is_stream(file));
     let names_output = |pair: &[Word]| pair[0].text() == Some("-o") && !is_stream(&pair[1]);

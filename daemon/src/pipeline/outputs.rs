@@ -88,12 +88,17 @@ async fn collect(
     let (file, folder) =
         quota.compute(read).await.map_err(|error| EarlyExit::Error(None, error))?;
     let job = Job { folder: &folder, policy: request.policy, priority };
-    let input =
-        TestText { path: &test.path, bytes: &file.bytes, is_on_disk: true, purpose: test.purpose };
+    let input = TestText {
+        path: &test.path,
+        bytes: &file.bytes,
+        is_on_disk: true,
+        is_named: test.is_named,
+        purpose: test.purpose,
+    };
     let is_wanted = |run: usize| query.run.is_none_or(|wanted| wanted == run);
 
     // A generated test's lines are run as `update` runs them, which is how they are cached.
-    if test.purpose == Purpose::Generate {
+    if test.purpose == Purpose::Generate && !mirctl_checks::lacks_generator(&file.bytes) {
         let planned = &quota.compute(|| generate::plan(job, input)).await?;
         let numbered = planned
             .plan

@@ -46,6 +46,8 @@ impl Selection {
 pub struct Test {
     pub path: PathBuf,
     pub stamp: Stamp,
+    /// The user asked for this very test, and not for its folder.
+    pub is_named: bool,
     pub purpose: Purpose,
     pub verdict: Option<Arc<Verdict>>,
 }
@@ -209,7 +211,7 @@ impl Survey {
         let known =
             |purpose| known_verdict(&request.engine, &folder, purpose, path, &content.digest?);
         let mut purpose = selection.purpose(content.is_generated);
-        let mut verdict = known(purpose);
+        let mut verdict = known(purpose).filter(|verdict| verdict.author.suffices(*is_named));
         if selection == Selection::Watched
             && verdict.as_ref().is_some_and(|verdict| verdict.status == Status::Unchanged)
         {
@@ -218,7 +220,7 @@ impl Survey {
                 (purpose, verdict) = (Purpose::Test, of_test);
             }
         }
-        self.tests.push(Test { path: path.clone(), stamp, purpose, verdict });
+        self.tests.push(Test { path: path.clone(), stamp, is_named: *is_named, purpose, verdict });
         Ok(())
     }
 

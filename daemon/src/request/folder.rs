@@ -10,6 +10,7 @@ use crate::files::walk;
 use crate::key::Key;
 use crate::lit_config::LitConfig;
 use crate::run::{Context, Style};
+use crate::script::Scripts;
 use crate::settings::{Config, Environment};
 use crate::toolchain::substituted_tools;
 
@@ -37,6 +38,8 @@ pub struct Folder {
     pub obstacle: Option<String>,
     /// What the checkout's own lit says of the folder, if it could be asked.
     pub lit: Option<Arc<LitConfig>>,
+    /// Those of its checkout, if it is in one.
+    pub scripts: Option<Arc<Scripts>>,
     /// Covers all the settings that a verdict on one of its tests rests on.
     pub digest: Hash,
 }
@@ -50,6 +53,7 @@ impl Folder {
         build: &str,
         config: &Config,
         context: Arc<Context>,
+        scripts: Option<Arc<Scripts>>,
     ) -> Folder {
         let Context { toolchain, settings, ulimits, .. } = &*context;
         let (lit, lit_digest) = lit.unzip();
@@ -94,6 +98,8 @@ impl Folder {
                 key.bytes(it.to_le_bytes())
             })
             .list(&settings.script_flags, Key::text)
+            .list(&settings.script_args, Key::text)
+            .list(&scripts, |key, scripts| key.hash(&scripts.digest))
             .list(&settings.generator, Key::text)
             .bytes([settings.force.into(), settings.fix_prefixes.into(), settings.convert.into()])
             .list(&environments[0], pair)
@@ -105,7 +111,8 @@ impl Folder {
             .finish();
         Folder {
             features,
-            substitutions: substitutions.collect(),
+            substitutions: toolchain.with_clang_substitutions(substitutions.collect()),
+            scripts,
             own_substitutions: config.substitutions.len(),
             environments,
             unmet,

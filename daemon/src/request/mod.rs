@@ -18,6 +18,7 @@ use crate::engine::Engine;
 use crate::lit_config::Suite;
 use crate::run::{Context, Remotes};
 use crate::schedule::{Activity, CORES, Quota};
+use crate::script::Scripts;
 use crate::settings::{Config, Policy, RemoteSettings, Settings};
 use crate::toolchain::{ChosenBy, Location, Toolchain, locate};
 
@@ -38,6 +39,8 @@ pub struct Request {
 struct Opened {
     finder: ConfigFinder,
     projects: HashMap<Project, (Config, Arc<Context>)>,
+    /// By checkout.
+    scripts: HashMap<PathBuf, Arc<Scripts>>,
     folders: HashMap<Arc<FolderConfigs>, Arc<Folder>>,
     /// By their folders and tools. `None` where the build has no site configuration.
     suites: HashMap<(PathBuf, PathBuf), Option<Suite>>,
@@ -72,7 +75,7 @@ impl Request {
 
     /// Blocks the first time, to read settings and identify tools.
     pub fn folder(&self, path: &Path) -> anyhow::Result<Arc<Folder>> {
-        let Opened { finder, projects, folders, suites, lit_problem, .. } =
+        let Opened { finder, projects, scripts, folders, suites, lit_problem, .. } =
             &mut *self.opened.lock();
         let configs = finder.find(path);
         if let Some(folder) = folders.get(&configs) {
@@ -96,7 +99,12 @@ impl Request {
             lit_problem.get_or_insert(format!("{why:#}"));
             None
         });
-        let folder = Folder::new(local_configs, lit, &self.engine.build, config, context.clone());
+        let Engine { build, interpreters, .. } = &*self.engine;
+        let scripts = project.checkout.as_ref().map(|checkout| {
+            let find = || Scripts::of(checkout, self.engine.cache(), build, interpreters).into();
+            scripts.entry(checkout.clone()).or_insert_with(find).clone()
+        });
+        let folder = Folder::new(local_configs, lit, build, config, context.clone(), scripts);
         Ok(folders.entry(configs).or_insert(Arc::new(folder)).clone())
     }
 

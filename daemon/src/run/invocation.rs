@@ -11,7 +11,7 @@ use bytes::Bytes;
 use super::test_file::ToolInput;
 use super::{Call, Style, TestFile, Uncacheable, WorkingFolder};
 use crate::settings::Environment;
-use crate::toolchain::{Kind, Tool, ToolEntry, is_built_with_llvm};
+use crate::toolchain::{Kind, Tool, ToolEntry, clang, is_built_with_llvm};
 
 /// Where a copy of the test is put, in the working folder.
 pub const COPY_FOLDER: &str = "mirctl-inputs";
@@ -96,6 +96,11 @@ impl Invocation {
             copy,
             uncacheable,
         };
+        if let Some((copy, _)) = invocation.copy.as_ref().filter(|_| entry.reads_c) {
+            let given = call.arguments.iter().map(|argument| argument.text.clone()).collect();
+            let remapped = clang::with_remapped_file(given, &test.path, copy);
+            invocation.arguments = remapped.unwrap_or(invocation.arguments);
+        }
         invocation.is_relocatable =
             call.style == Style::Script && invocation.mentions(test.folder());
         invocation
@@ -119,7 +124,10 @@ impl Invocation {
         let paths = paths.map(|path| PathBuf::from(OsStr::from_bytes(path)));
         let named = paths
             .filter(|path| path.is_file() || path.starts_with(&self.test_folder) && path.is_dir());
-        named.chain([self.test_folder.clone()]).collect()
+        let prefix = self.tool.real_path.ancestors().nth(2).filter(|_| self.entry.reads_c);
+        let headers =
+            prefix.into_iter().flat_map(|it| [it.join("lib/clang"), it.join("lib64/clang")]);
+        named.chain(headers.filter(|it| it.is_dir())).chain([self.test_folder.clone()]).collect()
     }
 }
 

@@ -19,7 +19,7 @@ use super::{Context, Exit, Input, Output, PrivateFolder, RunError, Scope, Uncach
 use crate::files::MAX_FILE_BYTES;
 use crate::schedule::{Class, Slot};
 use crate::settings::{Environment, Policy};
-use crate::toolchain::HOST_CPU;
+use crate::toolchain::{HOST_CPU, clang};
 
 /// Failures that are the machine's, and may not happen next time.
 const MACHINE_TROUBLE: [&str; 7] = [
@@ -238,6 +238,13 @@ impl Process {
         }
         if invocation.is_relocatable && shows(&invocation.test_folder) {
             recording.depend_on(Input::TestFolder(invocation.test_folder.clone()));
+        }
+        if invocation.entry.reads_c
+            && !output.changes.is_empty()
+            && clang::STAMPING_OPTIONS.iter().any(|option| invocation.mentions(option))
+        {
+            let what = "writes its sources' times or inodes into a file";
+            recording.rule_out(Uncacheable::Unreplayable(what.to_owned()));
         }
         if invocation.uses_host_cpu() {
             recording.depend_on(Input::HostCpu(*HOST_CPU));

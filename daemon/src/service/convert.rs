@@ -41,6 +41,7 @@ impl From<proto::Settings> for Settings {
             force: settings.force,
             fix_prefixes: settings.fix_prefixes,
             convert: settings.convert,
+            script_args: settings.script_args,
             fork_server: settings.fork_server,
             timeout_seconds: settings.timeout_seconds,
             working_folder: settings.working_folder.map(owned),
@@ -89,6 +90,7 @@ impl From<Report> for proto::Report {
         proto::Report {
             path: encode_path(&report.path),
             status: proto::FileStatus::from(report.status).into(),
+            script: report.author.script().map(str::to_owned),
             compiled: report.compiled,
             cached: report.cached,
             diagnostics: diagnostics(report.diagnostics),

@@ -171,11 +171,12 @@ impl proto::daemon_server::Daemon for Service {
         let (message, _busy) = self.accept(call)?;
         let request = self.request(message.settings, Policy::LookUp)?;
         let path = convert::path(&message.path).map_err(refusal)?;
-        let (runs, diagnostics) = pipeline::explain(&request, &path).await.map_err(refusal)?;
-        let runs = runs.into_iter().map(Into::into).collect();
+        let explanation = pipeline::explain(&request, &path).await.map_err(refusal)?;
+        let runs = explanation.runs.into_iter().map(Into::into).collect();
         Ok(Response::new(proto::Explanation {
             runs,
-            diagnostics: convert::diagnostics(diagnostics),
+            diagnostics: convert::diagnostics(explanation.diagnostics),
+            author: explanation.author,
         }))
     }
 

@@ -40,6 +40,7 @@ impl Tally {
         self.summary.compiled += report.compiled;
         self.summary.cached += report.cached;
         self.summary.beyond_mirctl += u32::from(report.is_beyond_mirctl());
+        self.summary.by_scripts += u32::from(report.author.script().is_some());
         self.summary.lacking_tools += u32::from(report.lacks_tool);
         let is_omitted = self.omit_clean && report.status.is_clean() && earlier.is_none();
         let has_warnings = report.status == Status::Unchanged && !report.diagnostics.is_empty();

@@ -48,6 +48,8 @@ pub struct Settings {
     pub environment: Environment,
     pub jobs: Option<usize>,
     pub script_flags: Vec<String>,
+    /// Arguments for the checkout's script, which mirctl does not read.
+    pub script_args: Vec<String>,
     pub generator: Option<String>,
     pub force: bool,
     pub fix_prefixes: bool,

@@ -104,6 +104,11 @@ impl<'a> Shell<'a> {
         Runner { context: &self.context, ..self.runner }
     }
 
+    /// The folder that its commands start in.
+    pub fn private_folder(&self) -> &PrivateFolder {
+        &self.private
+    }
+
     /// `line` and `text` are those of the RUN line, for the record.
     pub async fn run(
         &mut self,

@@ -1,6 +1,7 @@
 //! The user's LLVM tools: where they are, what they are, and what they can do.
 
 mod build;
+pub mod clang;
 mod identity;
 mod locate;
 mod registry;
@@ -31,6 +32,7 @@ pub struct Toolchain {
     pub finder: ToolFinder,
     /// By name. Each stays the same for this request, and so does the reason why there is none.
     identified: Mutex<HashMap<String, Arc<Identified>>>,
+    clang_headers: OnceLock<PathBuf>,
 }
 
 type Identified = OnceLock<Result<Arc<Tool>, String>>;
@@ -67,7 +69,13 @@ impl Toolchain {
                 build.version
             );
         }
-        Ok(Toolchain { build, main, finder, identified: Mutex::default() })
+        Ok(Toolchain {
+            build,
+            main,
+            finder,
+            identified: Mutex::default(),
+            clang_headers: OnceLock::new(),
+        })
     }
 
     /// The identified program that a RUN line means by `name`, or why there is none.

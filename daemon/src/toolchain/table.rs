@@ -23,6 +23,8 @@ pub struct ToolEntry {
     pub has_no_other_input: bool,
     /// It writes files that its arguments do not name as outputs.
     pub writes_files: bool,
+    /// It reads C or C++, with headers from beside its input and from its own `lib/clang`.
+    pub reads_c: bool,
     /// With no `-mcpu`, it takes this machine's processor.
     defaults_to_host: bool,
 }
@@ -35,6 +37,7 @@ const UNKNOWN: ToolEntry = ToolEntry {
     reads_ir: false,
     has_no_other_input: false,
     writes_files: true,
+    reads_c: false,
     defaults_to_host: false,
 };
 const COMPILER: ToolEntry = ToolEntry { kind: Kind::Compiler, writes_files: false, ..UNKNOWN };
@@ -42,7 +45,8 @@ const UTILITY: ToolEntry = ToolEntry { kind: Kind::Utility, ..COMPILER };
 const FILTER: ToolEntry = ToolEntry { kind: Kind::Filter, ..COMPILER };
 
 #[rustfmt::skip]
-const TABLE: [(&[&str], ToolEntry); 9] = [
+const TABLE: [(&[&str], ToolEntry); 10] = [
+    (&["clang"], ToolEntry { reads_c: true, ..COMPILER }),
     (&["llc", "opt"], ToolEntry { reads_ir: true, ..COMPILER }),
     (&["FileCheck"], UTILITY),
     (&["llvm-mca"], ToolEntry { defaults_to_host: true, ..COMPILER }),

@@ -8,7 +8,7 @@ use std::path::Path;
 use blake3::Hash;
 pub use memory::Memory;
 use mirctl_checks::Diagnostic;
-pub use report::{Report, Status};
+pub use report::{Author, Report, Status};
 use serde::{Deserialize, Serialize};
 
 use crate::run::{Context, Input, Scope};
@@ -17,6 +17,7 @@ use crate::run::{Context, Input, Scope};
 #[derive(Deserialize, Serialize)]
 pub struct Verdict {
     pub status: Status,
+    pub author: Author,
     pub diagnostics: Vec<Diagnostic>,
     /// As they were when the verdict was reached.
     pub compiled: u32,
@@ -40,6 +41,7 @@ impl Verdict {
     /// The report of the request that reached the verdict.
     pub fn first_report(&self, path: &Path) -> Report {
         Report {
+            author: self.author.clone(),
             compiled: self.compiled,
             cached: self.cached,
             diagnostics: self.diagnostics.clone(),

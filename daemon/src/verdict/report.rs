@@ -31,10 +31,36 @@ impl Status {
     }
 }
 
+/// Who decided what a test's checks should be.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub enum Author {
+    /// mirctl alone.
+    Mirctl,
+    /// A generator found the test unchanged, so the checkout's script, which may differ, was not asked.
+    Presumed,
+    /// The checkout's script of this name.
+    Script(String),
+}
+
+impl Author {
+    /// Whether its word is enough. A test that the user names goes to the checkout's script.
+    pub fn suffices(&self, is_named: bool) -> bool {
+        !is_named || *self != Author::Presumed
+    }
+
+    pub fn script(&self) -> Option<&str> {
+        match self {
+            Author::Script(name) => Some(name),
+            Author::Mirctl | Author::Presumed => None,
+        }
+    }
+}
+
 #[derive(Clone)]
 pub struct Report {
     pub path: PathBuf,
     pub status: Status,
+    pub author: Author,
     pub compiled: u32,
     pub cached: u32,
     pub diagnostics: Vec<Diagnostic>,
@@ -54,6 +80,7 @@ impl Report {
         Report {
             path,
             status,
+            author: Author::Mirctl,
             compiled: 0,
             cached: 0,
             diagnostics: Vec::new(),

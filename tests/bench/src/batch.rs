@@ -10,7 +10,7 @@ use crate::table::{median, note, repeated, row};
 use crate::tests::{LlvmTest, is_back_end};
 
 /// Runs the peer and a cold `update` in turn on the texts that `prepare` writes. Gives the peer's time.
-fn compare(
+pub fn compare(
     bench: &Bench,
     case: &str,
     tests: &[&LlvmTest],
@@ -110,14 +110,14 @@ fn made_stale(text: &[u8]) -> Vec<u8> {
     at.map_or(text.to_vec(), |at| [&text[..at + 7], b"stale ", &text[at + 7..]].concat())
 }
 
+/// Restores the tests, and makes one in seven stale.
+pub fn make_partly_stale(bench: &Bench, tests: &[&LlvmTest]) -> Result<()> {
+    bench.restore(tests)?;
+    tests.iter().step_by(7).try_for_each(|test| bench.write(test, &made_stale(&bench.read(test)?)))
+}
+
 pub fn partly_stale(bench: &Bench, tests: &[&LlvmTest]) -> Result<()> {
-    let prepare = || {
-        bench.restore(tests)?;
-        tests
-            .iter()
-            .step_by(7)
-            .try_for_each(|test| bench.write(test, &made_stale(&bench.read(test)?)))
-    };
+    let prepare = || make_partly_stale(bench, tests);
     let case = format!("{} tests, one in seven stale, beside lit", tests.len());
     compare(bench, &case, tests, bench.lit()?.arg("--update-tests"), prepare)?;
     bench.restore(tests)

@@ -16,6 +16,12 @@ pub struct Bench {
     pub scratch: PathBuf,
     /// The copy of the tests, where commands run.
     pub tree: PathBuf,
+    /// Where the tests were copied from.
+    source: PathBuf,
+    /// The folder of the scripts.
+    utils: PathBuf,
+    /// If there are any, mirctl is given these in place of the tests' names.
+    pub folders: Vec<&'static str>,
     pub home: PathBuf,
     pub tests: Vec<LlvmTest>,
     _temporary: tempfile::TempDir,
@@ -53,16 +59,38 @@ impl Bench {
             *path =
                 path.canonicalize().with_context(|| format!("cannot find {}", path.display()))?;
         }
+        Bench::copying(arguments.llvm.join("test"), "test", arguments)
+    }
+
+    /// A bench in a checkout of its own, with the tests of `llvm` or `clang`. A comment added to
+    /// its scripts makes them unknown to mirctl.
+    pub fn fork(&self, project: &str) -> Result<Bench> {
+        let source = self.arguments.llvm.with_file_name(project).join("test");
+        let arguments = Arguments { keep: None, ..self.arguments.clone() };
+        let mut bench = Bench::copying(source, &format!("{project}/test"), arguments)?;
+        std::fs::create_dir_all(bench.scratch.join("llvm/test"))?;
+        bench.utils = bench.scratch.join("llvm/utils");
+        run(Command::new("cp").arg("-R").arg(&self.utils).arg(&bench.utils))?;
+        let module = bench.utils.join("UpdateTestChecks/common.py");
+        std::fs::write(&module, std::fs::read_to_string(&module)? + "# Forked.\n")?;
+        Ok(bench)
+    }
+
+    /// `inner` is the copy's path in the scratch folder.
+    fn copying(source: PathBuf, inner: &str, arguments: Arguments) -> Result<Bench> {
         let temporary = tempfile::tempdir()?;
         let scratch = std::path::absolute(arguments.keep.as_deref().unwrap_or(temporary.path()))?;
-        let (source, tree) = (arguments.llvm.join("test"), scratch.join("test"));
+        let tree = scratch.join(inner);
         if !tree.exists() {
-            std::fs::create_dir_all(&scratch)?;
+            std::fs::create_dir_all(tree.with_file_name(""))?;
             run(Command::new("cp").arg("-R").arg(&source).arg(&tree))?;
         }
         let mut tests = Vec::new();
         tests::list(&source, "".as_ref(), &mut tests)?;
         Ok(Bench {
+            source,
+            utils: arguments.llvm.join("utils"),
+            folders: Vec::new(),
             arguments,
             home: scratch.join("home"),
             scratch,
@@ -81,7 +109,7 @@ impl Bench {
     }
 
     pub fn original(&self, test: &LlvmTest) -> Result<Vec<u8>> {
-        Ok(std::fs::read(self.arguments.llvm.join("test").join(&test.path))?)
+        Ok(std::fs::read(self.source.join(&test.path))?)
     }
 
     pub fn read(&self, test: &LlvmTest) -> Result<Vec<u8>> {
@@ -110,7 +138,7 @@ impl Bench {
     }
 
     pub fn script(&self, name: &str) -> Command {
-        self.command(self.arguments.llvm.join("utils").join(name))
+        self.command(self.utils.join(name))
     }
 
     pub fn lit(&self) -> Result<Command> {
@@ -136,7 +164,8 @@ impl Bench {
     pub fn time_mirctl(&self, words: &[&str], tests: &[&LlvmTest]) -> Result<TimedRun> {
         let mut said = Default::default();
         let mut command = self.mirctl(words);
-        command.args([&self.jobs(), "-v", "--format=json"]).args(paths(tests));
+        command.args([&self.jobs(), "-v", "--format=json"]).args(&self.folders);
+        command.args(paths(tests).filter(|_| self.folders.is_empty()));
         let seconds = seconds(|| run(&mut command).map(|text| said = text))?;
         let rows = said[0].lines().map(serde_json::from_str).collect::<Result<_, _>>()?;
         let used = said[1]

@@ -4,6 +4,7 @@
 
 mod batch;
 mod bench;
+mod checkout;
 mod edits;
 mod folders;
 mod remote;
@@ -19,7 +20,7 @@ use clap::{Parser, ValueEnum};
 use crate::bench::Bench;
 use crate::tests::{LlvmTest, is_back_end};
 
-#[derive(Parser)]
+#[derive(Clone, Parser)]
 pub struct Arguments {
     /// The `llvm` folder of an LLVM checkout. It is only read
     llvm: PathBuf,
@@ -29,7 +30,7 @@ pub struct Arguments {
     /// Chooses the tests
     #[arg(long, default_value_t = 1)]
     seed: u64,
-    /// How many tests to draw [default: 250; 300 for `lit`, 40 for edits, 20 for `mc`]
+    /// How many tests to draw [default: 250; 300 for `lit`, 200 for `clang`, 40 for edits, 20 for `mc`]
     #[arg(long)]
     count: Option<usize>,
     /// How often each side runs
@@ -72,6 +73,10 @@ enum Case {
     Largest,
     /// Both whole folders: memory, a warm check, and saves under a watch
     Folders,
+    /// A checkout with scripts of its own: one in seven tests stale, and one edited test
+    Scripts,
+    /// The tests of `../clang`: cold, warm, and after an edit to a header
+    Clang,
     /// Made-up input of growing size
     Scale,
 }
@@ -105,6 +110,8 @@ fn main() -> Result<()> {
             Case::Edit => edits::added_function(&bench)?,
             Case::Largest => batch::largest(&bench)?,
             Case::Folders => folders::measure(&bench)?,
+            Case::Scripts => checkout::unknown_scripts(&bench)?,
+            Case::Clang => checkout::clang(&bench)?,
             Case::Scale => scale::measure(&bench)?,
         }
     }

@@ -1,5 +1,6 @@
 //! What the tests share.
 
+mod fork;
 mod processes;
 mod samples;
 mod toolchain;
@@ -7,6 +8,7 @@ mod world;
 
 use std::time::{Duration, Instant};
 
+pub use fork::{COMMON_MODULE, LLC_SCRIPT};
 pub use processes::{descendants, is_alive, signal};
 pub use samples::*;
 pub use toolchain::{ALTERED, OwnToolchain, llvm_bin};

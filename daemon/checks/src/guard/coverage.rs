@@ -8,7 +8,8 @@ use super::summary::{Comparison, Run};
 use super::{GeneratorNotes, Hints, causes};
 use crate::diagnostic::{listed, quoted};
 use crate::draft::Cause;
-use crate::outline::Units;
+use crate::outline::{Units, defined_function};
+use crate::text::trimmed_lines;
 use crate::{Diagnostic, header, rewrite};
 
 /// Units that lack checks for one reason, and the runs under which some do.
@@ -52,6 +53,11 @@ pub fn unchecked_units(
     let may_lose = hints.merge.is_some()
         || notes.and_then(|notes| notes.conversion).is_some_and(|it| it.was_hand_written);
 
+    // A test in another language defines no unit, so its output tells which are still there.
+    let outputs = hints.outputs.iter().flatten().filter(|_| new.plan.is_none());
+    let printed: HashSet<&[u8]> =
+        outputs.flat_map(|output| trimmed_lines(output)).filter_map(defined_function).collect();
+
     let mut groups: BTreeMap<(bool, Cause), Unchecked> = BTreeMap::new();
     for unit in suspects {
         let is_checked_somewhere =
@@ -66,7 +72,9 @@ pub fn unchecked_units(
             });
             let is_lost = loses(unit, position);
             // A function that the tool made up may come and go, and a pass may delete any.
-            let is_ours = new.defined.contains_key(unit) || unit.is_empty();
+            let is_ours = new.defined.contains_key(unit)
+                || unit.is_empty()
+                || printed.contains(unit) && !is_checked_somewhere;
             let is_expected =
                 run.generates && generator.checks_every_function && !is_checked_somewhere;
             if cause == Cause::Conflict || is_ours && (is_lost || is_expected) {

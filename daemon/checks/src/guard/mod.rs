@@ -21,6 +21,8 @@ use crate::repair::orphans;
 use crate::text::Scan;
 use crate::{Diagnostic, Plan, header, without_byte_order_mark};
 
+const ADDRESS_VARIES: &str = "which differs from run to run";
+
 /// What else is known about a change.
 #[derive(Clone, Copy, Default)]
 pub struct Hints<'a> {
@@ -73,10 +75,9 @@ pub(crate) fn judge(
         findings.extend(lost_text::find(&change, hints, notes));
         let address = checked_address(new, &change.prefixes).filter(|_| hints.merge.is_none());
         findings.extend(address.map(|address| {
-            let why = "which differs from run to run";
             Diagnostic::error(
                 None,
-                format!("the new checks would hold the address {address}, {why}"),
+                format!("the new checks would hold the address {address}, {ADDRESS_VARIES}"),
             )
         }));
     }
@@ -89,6 +90,11 @@ pub(crate) fn judge(
             .extend(new_plan.filter(|_| change.old.has_unknown_prefix).and_then(orphan_prefixes));
     }
     findings
+}
+
+/// Whether a finding is that the checks hold an address, so that they would pass only once.
+pub(crate) fn is_about_address(finding: &Diagnostic) -> bool {
+    finding.message.ends_with(ADDRESS_VARIES)
 }
 
 /// Whether a test has a header, and checks in the style of that header's generator.

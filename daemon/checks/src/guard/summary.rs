@@ -136,6 +136,8 @@ impl<'a> Comparison<'a> {
         let (mut has_label, mut has_typical) =
             (self.generators[0].style == CheckStyle::Plain, false);
         let (mut previous, mut prefix) = (None, None);
+        // Clang's script writes the IR script's checks, in C's comments.
+        let marker: &[u8] = if plan.is_none() && text.starts_with(b"//") { b"//" } else { b";" };
         for entry in outline(text, self.generators[0].units) {
             let line = Line { index: entry.index, text: entry.text };
             if let Some(unit) = entry.unit.filter(|_| entry.opens) {
@@ -143,7 +145,7 @@ impl<'a> Comparison<'a> {
             }
             let Some(check) = entry.directive else {
                 // Only a generator puts this around checks, which are for globals.
-                let is_fence = line.text == b";.";
+                let is_fence = line.text.strip_prefix(marker) == Some(b".");
                 (has_label, has_typical) = (has_label || is_fence, has_typical || is_fence);
                 let is_written = !line.text.is_empty() && !is_separator(line.text);
                 summary.other_lines.extend(is_written.then_some(line));
@@ -159,7 +161,7 @@ impl<'a> Comparison<'a> {
             if prefix.is_some_and(|prefix| is_generating[prefix]) && self.writes(check.kind) {
                 summary.checks.push(line);
                 has_label |=
-                    check.kind == Kind::Label && line.text.past(is_space).starts_with(b";");
+                    check.kind == Kind::Label && line.text.past(is_space).starts_with(marker);
                 has_typical = has_typical || self.is_typical(&check);
             } else if header::script(line.text).is_none() && !header::is_unused_note(line.text) {
                 summary.other_lines.push(line);

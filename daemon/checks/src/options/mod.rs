@@ -171,6 +171,19 @@ impl Options {
     }
 }
 
+/// Command-line flags without those that only other generators have, and without their values.
+pub(crate) fn without_foreign(own: &'static [Spec], words: &[String]) -> Vec<String> {
+    let mut is_kept = true;
+    let keeps = |word: &&String| {
+        let name = word.split('=').next().unwrap_or_default();
+        if find(all_specs(), name).is_ok() {
+            is_kept = find(own.iter().chain(catalog::COMMON), name).is_ok();
+        }
+        is_kept
+    };
+    words.iter().filter(keeps).cloned().collect()
+}
+
 /// Splits at white space, with a shell's quoting and without its comments. Empty words are left out.
 fn split_words(command: &str) -> Option<Vec<String>> {
     let (mut words, mut quote) = (vec![String::new()], None);

@@ -1,33 +1,45 @@
 //! Regenerates one test's checks, and decides whether the result may be written.
 
+mod by_script;
+mod clang;
 mod planned;
 mod verify;
 
+pub use by_script::Authority;
 use bytes::Bytes;
 use mirctl_checks::{Change, Diagnostic, Plan, Rendered, Severity};
-use mirctl_runline::Truth;
 pub use planned::plan;
 
 use super::job::{EarlyExit, Job, TestText};
 use crate::run::Trace;
 use crate::verdict::{Report, Status};
 
+const FORCE_ADVICE: &str = "\n  to write it as it is, pass --force";
+
 pub async fn regenerate(
     job: Job<'_>,
     input: TestText<'_>,
     trace: &mut Trace,
 ) -> Result<Report, EarlyExit> {
-    let planned = job.quota().compute_on(input.bytes.len(), || plan(job, input)).await?;
-    match &planned.expected_to_fail {
-        _ if job.settings().force => {}
-        Truth::Known(false) => {}
-        Truth::Known(true) => {
-            let message = "it is marked XFAIL, so its checks may show the wanted output, not today's; \
-                           remove the mark to regenerate them";
-            return Err(EarlyExit::skip(None, message.to_owned()));
-        }
-        Truth::Unknown(feature) => return Err(EarlyExit::undecided(None, feature)),
+    if let Some(authority) = Authority::of(job.folder, input.bytes) {
+        return authority.regenerate(job, input, trace).await;
     }
+    // The checkout may gain the script that the header names.
+    trace.is_uncacheable |= mirctl_checks::lacks_generator(input.bytes);
+    if !job.settings().script_args.is_empty() {
+        let message = "no script of its checkout regenerates it, so leave out --script-arg";
+        return Err(EarlyExit::unable(None, message.to_owned()));
+    }
+    by_generator(job, input, trace).await
+}
+
+async fn by_generator(
+    job: Job<'_>,
+    input: TestText<'_>,
+    trace: &mut Trace,
+) -> Result<Report, EarlyExit> {
+    let planned = job.quota().compute_on(input.bytes.len(), || plan(job, input)).await?;
+    planned::check_expectation(job, &planned.expected_to_fail)?;
     let (outputs, warning) = planned.run_all(job, trace).await?;
     let renderer = Renderer { job, input, outputs: &outputs };
     let mut attempt = renderer.attempt(&planned.plan, trace).await?;
@@ -71,15 +83,20 @@ struct Renderer<'a> {
 }
 
 impl Renderer<'_> {
-    /// Renders a plan and, unless the write is forced, verifies a changed text.
+    /// Renders a plan, and weighs the result.
     async fn attempt(self, plan: &Plan, trace: &mut Trace) -> Result<Attempt, EarlyExit> {
         let Renderer { job, input, outputs } = self;
         let bytes = input.bytes.len() + outputs.iter().flatten().map(Bytes::len).sum::<usize>();
-        let Rendered { text, change, findings: mut diagnostics, verify, is_repeatable } =
-            match job.quota().compute_on(bytes, || plan.render(outputs)).await {
-                Ok(rendered) => rendered,
-                Err(why) => return Ok(Attempt { diagnostics: vec![why], ..Attempt::default() }),
-            };
+        match job.quota().compute_on(bytes, || plan.render(outputs)).await {
+            Ok(rendered) => self.weigh(rendered, trace).await,
+            Err(why) => Ok(Attempt { diagnostics: vec![why], ..Attempt::default() }),
+        }
+    }
+
+    /// Verifies a changed text, unless the write is forced.
+    async fn weigh(self, rendered: Rendered, trace: &mut Trace) -> Result<Attempt, EarlyExit> {
+        let Renderer { job, input, outputs } = self;
+        let Rendered { text, change, findings: mut diagnostics, verify, is_repeatable } = rendered;
         let text = Bytes::from(text);
         if job.settings().force || change != Change::Real {
             diagnostics.iter_mut().for_each(|found| found.severity = Severity::Warning);
@@ -116,7 +133,7 @@ impl Renderer<'_> {
         match (refused.diagnostics.iter_mut().rfind(|found| found.is_error()), &refused.rejection) {
             (Some(Diagnostic { message, .. }), _) => {
                 message.extend(working.map(|remedy| format!("\n  to go on, {}", remedy.advice)));
-                message.extend(refused.passes.then_some("\n  to write it as it is, pass --force"));
+                message.extend(refused.passes.then_some(FORCE_ADVICE));
             }
             (None, Some(Diagnostic { line, message: failure, .. })) => {
                 let detail = match (working, plan.advice_on_rejection()) {

@@ -56,7 +56,22 @@ struct Step<'a> {
     list: CommandList,
 }
 
-pub fn plan(job: Job, input: TestText) -> Result<Planned, EarlyExit> {
+/// A clean test that this build can regenerate, with its directives.
+pub struct Parsed {
+    pub source: Arc<Source>,
+    pub test: TestFile,
+    pub script: Script,
+}
+
+impl Parsed {
+    pub fn run_lines(&self) -> Vec<mirctl_checks::RunLine> {
+        let convert =
+            |run: &RunLine| mirctl_checks::RunLine { line: run.line, text: run.text.clone() };
+        self.script.run_lines.iter().map(convert).collect()
+    }
+}
+
+pub fn read(job: Job, input: TestText) -> Result<Parsed, EarlyExit> {
     let (folder, settings) = (job.folder, job.settings());
     let name = input.path.file_name().unwrap_or_default().to_string_lossy();
     let source = Arc::new(Source::parse(&name, input.bytes)?);
@@ -76,11 +91,27 @@ pub fn plan(job: Job, input: TestText) -> Result<Planned, EarlyExit> {
     {
         return Err(EarlyExit::skip(line, format!("{message}; use one that does")));
     }
-    let run_lines: Vec<_> = script
-        .run_lines
-        .iter()
-        .map(|run| mirctl_checks::RunLine { line: run.line, text: run.text.clone() })
-        .collect();
+    Ok(Parsed { source, test, script })
+}
+
+/// Fails for a test that is expected to fail, unless the write is forced.
+pub fn check_expectation(job: Job, expected_to_fail: &Truth) -> Result<(), EarlyExit> {
+    match expected_to_fail {
+        _ if job.settings().force => Ok(()),
+        Truth::Known(false) => Ok(()),
+        Truth::Known(true) => {
+            let message = "it is marked XFAIL, so its checks may show the wanted output, not today's; \
+                           remove the mark to regenerate them";
+            Err(EarlyExit::skip(None, message.to_owned()))
+        }
+        Truth::Unknown(feature) => Err(EarlyExit::undecided(None, feature)),
+    }
+}
+
+pub fn plan(job: Job, input: TestText) -> Result<Planned, EarlyExit> {
+    let (parsed, settings) = (read(job, input)?, job.settings());
+    let run_lines = parsed.run_lines();
+    let Parsed { source, test, script } = parsed;
     let plan = match (
         mirctl_checks::plan(source, &run_lines, &settings.plan_request()),
         undefined_substitution(&run_lines),

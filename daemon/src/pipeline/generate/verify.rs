@@ -25,8 +25,11 @@ pub async fn run(
     let test = &TestFile::new(path.to_owned(), text.clone(), false, None);
     let parsed = steps.iter().map(|step| Ok((step, parse(step.line, &step.command)?)));
     let parsed = parsed.collect::<Result<Vec<_>, EarlyExit>>()?;
-    // A FileCheck that is given its input stands alone. Whole RUN lines share one shell.
-    let chains = parsed.chunk_by(|(above, _), (below, _)| above.input.or(below.input).is_none());
+    // A FileCheck that is given its input stands alone. RUN lines that write files share a shell.
+    let shares_files =
+        !parsed.iter().flat_map(|(_, list)| list.commands()).all(lit::looks_stateless);
+    let chains = parsed
+        .chunk_by(|(above, _), (below, _)| shares_files && above.input.or(below.input).is_none());
     let results = chains.map(|chain| async move {
         let (style, stdin) = match chain[0].0.input {
             Some(line) => (Style::Script, outputs[line][0].clone()),
