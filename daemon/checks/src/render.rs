@@ -25,7 +25,8 @@ pub struct Rendered {
     pub findings: Vec<Diagnostic>,
     /// What must succeed before a real change is written.
     pub verify: Vec<VerifyStep>,
-    /// Whether the test will pass if `verify` does. It will not if it checks an address.
+    /// Whether the test will pass if `verify` does. It will not if it checks an address, or if lit
+    /// takes a check for a directive.
     pub is_repeatable: bool,
 }
 
@@ -54,7 +55,8 @@ impl Plan {
         let (mut verify, mut is_repeatable) = (Vec::new(), true);
         if change == Change::Real {
             verify = verify::steps(plan, &runs, new, conversion.is_some());
-            is_repeatable = guard::checked_address(new, &plan.prefixes).is_none();
+            is_repeatable = guard::checked_address(new, &plan.prefixes).is_none()
+                && guard::check_for_lit(new, &plan.prefixes).is_none();
         } else {
             findings.iter_mut().for_each(|finding| finding.severity = Severity::Warning);
         }

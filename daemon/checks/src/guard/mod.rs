@@ -73,6 +73,7 @@ pub(crate) fn judge(
     if !change.is_identity() {
         findings.extend(old_plan.and_then(unsettled_conflict));
         findings.extend(lost_text::find(&change, hints, notes));
+        findings.extend(check_for_lit(new, &change.prefixes).filter(|_| hints.merge.is_none()));
         let address = checked_address(new, &change.prefixes).filter(|_| hints.merge.is_none());
         findings.extend(address.map(|address| {
             Diagnostic::error(
@@ -121,6 +122,18 @@ fn unsettled_conflict(plan: &Plan) -> Option<Diagnostic> {
 pub(crate) fn checked_address(text: &[u8], prefixes: &Prefixes) -> Option<String> {
     let address = addresses(text).find(|found| prefixes.own(text[..found.end].last_line().1))?;
     Some(quoted(&text[address]))
+}
+
+/// Reports a check that lit would take for one of its own directives, as it does `CHECK-XFAIL:`.
+pub(crate) fn check_for_lit(text: &[u8], prefixes: &Prefixes) -> Option<Diagnostic> {
+    ["DEFINE:", "REQUIRES:", "RUN:", "UNSUPPORTED:", "XFAIL:"].into_iter().find_map(|keyword| {
+        let mut lines = text.find_iter(keyword).map(|at| text[..at + keyword.len()].last_line().1);
+        let check = quoted(lines.find(|line| prefixes.own(line))?);
+        let message = format!(
+            "lit would read the new check {check} as its `{keyword}`; rename that prefix or name"
+        );
+        Some(Diagnostic::error(None, message))
+    })
 }
 
 fn orphan_prefixes(plan: &Plan) -> Option<Diagnostic> {

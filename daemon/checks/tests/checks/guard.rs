@@ -88,6 +88,15 @@ fn a_header_does_not_make_hand_written_checks_generated() {
 }
 
 #[test]
+fn a_check_is_never_a_directive_of_lit() {
+    let prefixed = RUN.replace("%s\n", "%s --check-prefix=CHECK-UNSUPPORTED\n") + &function("f", 1);
+    for old in [prefixed, [RUN, &function("DRY_RUN", 1)].concat()] {
+        check(test("a.ll", &old), "error 0: lit would read the new check");
+        assert!(!test("a.ll", old).render().is_repeatable);
+    }
+}
+
+#[test]
 fn two_texts_are_enough() {
     let old = updated([RUN, "; A remark.\n", &function("f", 1), &function("g", 2)].concat());
     let without = |part: &str| {
