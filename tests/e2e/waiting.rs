@@ -135,3 +135,9 @@ fn without_llc_its_tests_cannot_run_and_opt_tests_can() {
     world.sh("head -c 100 /bin/sh > ../bin/llc; chmod +x ../bin/llc").exits(0);
     assert_eq!(world.statuses("test X86/opt.ll None"), "None/a.ll unsupported, X86/opt.ll pass");
 }
+
+#[test]
+fn a_program_that_a_test_makes_is_no_relinked_tool() {
+    let test = "RUN: cp /bin/true %t && %t\nRUN: rm %t; cp /bin/false %t && not %t\n";
+    World::with(&[("a.test", test)]).mirctl("test").exits(0).omits("replaced");
+}

@@ -9,7 +9,7 @@ mod relink;
 mod table;
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, anyhow, bail};
@@ -80,6 +80,11 @@ impl Toolchain {
 
     /// The identified program that a RUN line means by `name`, or why there is none.
     pub fn tool(&self, name: &str) -> Result<Arc<Tool>, String> {
+        // A program that is named by its path may be the test's own, which comes and goes with it.
+        if name.contains('/') {
+            return block_in_place(|| self.finder.identify(name))
+                .map_err(|error| format!("{error:#}"));
+        }
         let known = self.identified.lock().get(name).cloned();
         let cell =
             known.unwrap_or_else(|| self.identified.lock().entry(name.into()).or_default().clone());
@@ -147,7 +152,7 @@ impl ToolFinder {
     /// Lets a command wait out a link of the tool `name`. A watch hears of the new tool anyway.
     fn patiently<T>(&self, name: &str, open: impl Fn() -> anyhow::Result<T>) -> anyhow::Result<T> {
         let path = self.settings.tools.get(name).cloned().unwrap_or_else(|| self.bin.join(name));
-        let is_known = Path::new(name).is_relative() && self.tools.cache.has_seen_code(&path);
+        let is_known = self.tools.cache.has_seen_code(&path);
         if self.policy == Policy::Command && (is_known || is_built_with_llvm(name)) {
             relink::retry_during_link(&path, is_known, open)
         } else {
