@@ -152,3 +152,18 @@ fn a_precompiled_header_is_never_older_than_its_source() {
     world.mirctl("test clang/test/a.c").exits(0);
     assert_eq!(world.read(TEST), text + &checks(2));
 }
+
+#[test]
+fn a_conflict_is_settled_only_in_checks_that_the_script_rewrites() {
+    let conflict = |prefix: &str| {
+        format!("<<<<<<< ours\n// {prefix}: ret i32 2\n=======\n// {prefix}: i32\n>>>>>>> theirs\n")
+    };
+    let own_run = RUN.replace("FileCheck", "FileCheck --check-prefix=OWN");
+    let text = returning("2", "<stddef.h>").replace(RUN, &format!("{own_run}{RUN}"));
+    let world = World::fork(&[(TEST, &format!("{text}{}{}", conflict("OWN"), checks(2)))]);
+    world.mirctl("update clang/test").exits(1).says("a.c:6: refused: this merge conflict");
+    let text = text + "// OWN: ret\n";
+    world.write(TEST, format!("{text}{}{}", checks(2), conflict("CHECK")));
+    world.mirctl("update clang/test").exits(0);
+    assert_eq!(world.read(TEST), text + &checks(2));
+}

@@ -141,6 +141,25 @@ fn the_scripts_own_flags_are_passed() {
 }
 
 #[test]
+fn a_converted_test_goes_on_to_the_script() {
+    let world = World::fork(&[(TEST, &hand_written("leal 2"))]);
+    let convert = format!("update --convert {TEST}");
+    world.mirctl(&format!("{convert} --script-arg --sign=x")).exits(1).says("leave out --convert");
+    world.mirctl(&convert).exits(0).says("1 updated; 1 by the checkout's");
+    assert_eq!(world.read(TEST), forked(2));
+}
+
+#[test]
+fn a_conflict_in_checks_is_settled_before_the_script() {
+    let check = "; CHECK-NEXT:    leal 2(%rdi), %eax\n";
+    let conflict =
+        format!("<<<<<<< ours\n{check}=======\n{}>>>>>>> theirs\n", check.replace('2', "3"));
+    let world = World::fork(&[(TEST, &fresh(2).replace(check, &conflict))]);
+    world.mirctl("update llvm/test").exits(0).says("1 updated; 1 by the checkout's");
+    assert_eq!(world.read(TEST), forked(2));
+}
+
+#[test]
 fn without_python_nothing_is_written() {
     let mut world = stale_fork();
     let path = world.env["PATH"].clone();

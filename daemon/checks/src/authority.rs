@@ -6,7 +6,10 @@ use bytes::Bytes;
 use crate::generators::{self, Generator};
 use crate::options::{self, Options};
 use crate::render::compare;
-use crate::{Change, Hints, Plan, PlanRequest, Rendered, RunLine, Severity, Source, VerifyStep};
+use crate::text::append;
+use crate::{
+    Change, Diagnostic, Hints, Plan, PlanRequest, Rendered, RunLine, Severity, Source, VerifyStep,
+};
 use crate::{guard, header, run_line, verify, without_byte_order_mark};
 
 const CLANG_SCRIPT: &str = "utils/update_cc_test_checks.py";
@@ -92,4 +95,36 @@ pub fn judge_script(source: &Source, text: Vec<u8>, runs: ScriptRuns) -> Rendere
     }
     let is_repeatable = findings.iter().all(|finding| !guard::is_about_address(finding));
     Rendered { text, change, findings, verify, is_repeatable }
+}
+
+/// A test with a made-up check in each of its merge conflicts, for each prefix there. A script that
+/// keeps one does not regenerate that conflict, whose other side would be lost.
+pub struct ConflictProbe(pub Vec<u8>);
+
+impl ConflictProbe {
+    const MARK: &str = "mirctl-conflict-at-";
+
+    /// `None` for a test without conflicts.
+    pub fn of(source: &Source) -> Option<Self> {
+        let mut conflicts = source.conflicts().iter().peekable();
+        conflicts.peek()?;
+        let (marker, _) = source.text().split_once_str(header::GENERATED_BY)?;
+        let (mut text, lines) = (Vec::new(), source.text().lines_with_terminator());
+        for (index, line) in lines.chain([&b""[..]]).enumerate() {
+            while let Some(conflict) = conflicts.next_if(|it| it.lines.start <= index) {
+                let number = conflict.line_on_disk.to_string();
+                for prefix in &conflict.prefixes {
+                    append!(text, marker, prefix, ": ", Self::MARK, number, "\n");
+                }
+            }
+            append!(text, line);
+        }
+        Some(Self(text))
+    }
+
+    /// The first conflict that is left in what a script made of a probe.
+    pub fn find_unsettled(result: &[u8]) -> Option<Diagnostic> {
+        let number = result.split_once_str(Self::MARK)?.1.lines().next()?;
+        Some(guard::unsettled(number.to_str().ok()?.parse().ok()?))
+    }
 }

@@ -38,7 +38,7 @@ mod table;
 mod text;
 mod verify;
 
-pub use authority::{ScriptChoice, ScriptRuns, choose_script, judge_script};
+pub use authority::{ConflictProbe, ScriptChoice, ScriptRuns, choose_script, judge_script};
 pub use diagnostic::{Diagnostic, Severity};
 pub use generators::{check_generator_name, generator_names, lacks_generator};
 pub use guard::{Hints, MergeHints, guard};

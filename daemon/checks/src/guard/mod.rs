@@ -114,8 +114,12 @@ fn unsettled_conflict(plan: &Plan) -> Option<Diagnostic> {
         conflict.prefixes.iter().any(|prefix| plan.prefixes.id(prefix).is_none())
             || conflict.lines.clone().any(is_kept_check)
     })?;
+    Some(unsettled(conflict.line_on_disk))
+}
+
+pub(crate) fn unsettled(line_on_disk: usize) -> Diagnostic {
     let message = "this merge conflict touches checks that are not regenerated; resolve it by hand";
-    Some(Diagnostic::error(Some(conflict.line_on_disk), message))
+    Diagnostic::error(Some(line_on_disk), message)
 }
 
 /// The first address that a check with one of these prefixes holds, in backticks.

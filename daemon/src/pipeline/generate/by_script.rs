@@ -1,7 +1,9 @@
 //! Has the checkout's own script regenerate a test, where a generator cannot speak for it.
 
 use bytes::Bytes;
-use mirctl_checks::{Diagnostic, ScriptChoice, ScriptRuns, choose_script, has_generated_header};
+use mirctl_checks::{
+    ConflictProbe, Diagnostic, ScriptChoice, ScriptRuns, choose_script, has_generated_header,
+};
 
 use super::planned::{self, Parsed, plan};
 use super::{Attempt, FORCE_ADVICE, Renderer, by_generator, clang};
@@ -50,8 +52,16 @@ impl<'a> Authority<'a> {
         input: TestText<'_>,
         trace: &mut Trace,
     ) -> Result<Report, EarlyExit> {
+        let edits = job.settings().fix_prefixes || job.settings().convert;
         // No generator knows what the script's own flags ask for.
         if !self.choice.has_generator || !job.settings().script_args.is_empty() {
+            if edits {
+                let message = format!(
+                    "{} alone regenerates it here, so leave out --convert and --fix-prefixes",
+                    self.script.name
+                );
+                return Err(EarlyExit::unable(None, message));
+            }
             return Ok(match self.ask(job, input, None, trace).await? {
                 Answer::Accepted(report) => report,
                 Answer::Failed(why) => input.report(Status::Refused, vec![why]),
@@ -70,7 +80,6 @@ impl<'a> Authority<'a> {
         };
         let passes = matches!(own.status, Status::Unchanged | Status::Stale);
         // Only mirctl edits RUN lines, so the script starts from the edited text.
-        let edits = job.settings().fix_prefixes || job.settings().convert;
         let edited = own.new_text.as_ref().filter(|_| edits);
         let start = edited.map_or(input, |bytes| TestText { bytes, is_on_disk: false, ..input });
         let why = match self.ask(job, start, passes.then_some(&own), trace).await? {
@@ -120,6 +129,18 @@ impl<'a> Authority<'a> {
             own.filter(|it| *it.new_text.as_ref().unwrap_or(input.bytes) == output.text)
         {
             return Ok(Answer::Accepted(Report { author, ..own.clone() }));
+        }
+        // With a generator's plan, the guard knows which checks are regenerated.
+        if let Some(ConflictProbe(probe)) = ConflictProbe::of(&parsed.source)
+            && !job.settings().force
+            && plan(job, input).is_err()
+        {
+            let probe = TestText { bytes: &probe.into(), is_on_disk: false, ..input };
+            let result = self.run(job, &planned::read(job, probe)?, trace).await?;
+            let why = result.map_or_else(Some, |it| ConflictProbe::find_unsettled(&it.text));
+            if let Some(why) = why {
+                return Ok(Answer::Refused(vec![why]));
+            }
         }
         let mut attempt = self.judge(job, input, &parsed, &output, trace).await?;
         // New checks move the code below them, and clang's output may hold its line numbers.
