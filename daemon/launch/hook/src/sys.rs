@@ -148,7 +148,6 @@ unsafe extern "C" {
     pub fn fork() -> c_int;
     pub safe fn getauxval(kind: usize) -> usize;
     pub safe fn getpid() -> c_int;
-    pub fn getrandom(buffer: *mut u8, length: usize, flags: u32) -> isize;
     pub fn madvise(start: usize, length: usize, advice: c_int) -> c_int;
     pub fn mincore(start: usize, length: usize, residency: *mut u8) -> c_int;
     pub fn mmap(at: usize, length: usize, mode: c_int, flags: c_int, fd: c_int, from: i64)

@@ -139,7 +139,9 @@ fn forked_runs_do_not_repeat_each_others_addresses() {
     let (job, launcher) = (Job::compiled(source, true), Launcher::default());
     let addresses: std::collections::HashSet<_> =
         (0..20).map(|_| job.run_on(&launcher).stdout).collect();
-    assert!(addresses.len() >= 19, "{addresses:?}");
+    assert_eq!(addresses.len(), 20, "{addresses:?}");
+    let low_digits = |address: &Vec<u8>| address[address.len() - 5..].to_vec();
+    assert_eq!(addresses.iter().map(low_digits).collect::<std::collections::HashSet<_>>().len(), 1);
 }
 
 #[test]

@@ -89,19 +89,15 @@ pub(super) fn initialize_glibc() {
     unsafe { sys::__libc_free(sys::__libc_malloc(1)) };
 }
 
-/// Leaves the server's pages alone from here on. The run's blocks start at a random address, as a
-/// new process's do: addresses that two runs print must not look like the same object.
-pub(super) fn begin_run() {
-    const HUGE_PAGES_TO_SKIP: usize = HEAP_BYTES / 2 / HUGE_PAGE;
-    const BLOCKS_TO_SKIP: usize = 4096;
-    let mut random = [0_u32; 2];
-    // SAFETY: the length is the buffer's.
-    unsafe { sys::getrandom(random.as_mut_ptr().cast(), size_of_val(&random), 0) };
+/// Leaves the server's pages alone from here on. The blocks of the run with this number start on a
+/// huge page of their own, since addresses that two runs print must not look like one object. Their
+/// low bits stay the same, so a pass that walks a table of pointers gives the same output each time.
+pub(super) fn begin_run(number: usize) {
+    const STARTING_PAGES: usize = HEAP_BYTES / 2 / HUGE_PAGE;
     HEAP.claim();
     let own_start = HEAP.next.load(Relaxed).next_multiple_of(HUGE_PAGE);
-    let start = own_start + random[0] as usize % HUGE_PAGES_TO_SKIP * HUGE_PAGE;
     HEAP.own_start.store(own_start, Relaxed);
-    HEAP.next.store(start + (1 + random[1] as usize % BLOCKS_TO_SKIP) * ALIGNMENT, Relaxed);
+    HEAP.next.store(own_start + number % STARTING_PAGES * HUGE_PAGE + ALIGNMENT, Relaxed);
     HEAP.free.iter().for_each(|list| list.store(0, Relaxed));
 }
 

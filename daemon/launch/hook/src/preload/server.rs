@@ -46,7 +46,7 @@ pub unsafe fn serve() -> &'static mut [*mut c_char] {
 
     let mut runs = Runs { slots: [(0, 0); _], count: 0 };
     let mut events = [CONTROL_FD, exits].map(|fd| PollFd { fd, events: sys::POLLIN, ready: 0 });
-    let mut streak = 0;
+    let (mut streak, mut served) = (0, 0);
     while events[0].fd >= 0 || runs.count > 0 {
         let is_remapping = streak >= STREAK_BEFORE_REMAPPING;
         let timeout = match () {
@@ -66,10 +66,11 @@ pub unsafe fn serve() -> &'static mut [*mut c_char] {
         }
         if events[0].ready != 0 {
             streak += 1;
+            served += 1;
             // SAFETY: there is one thread, and no run's arguments are in use in the server.
             unsafe {
                 match Request::receive() {
-                    Some(request) if runs.fork(&request) => return request.enter(),
+                    Some(request) if runs.fork(&request) => return request.enter(served),
                     Some(_) => {}
                     None => events[0].fd = -1,
                 }
@@ -132,7 +133,7 @@ impl Request {
     }
 
     /// Makes this process the run. If that fails it exits, and plain spawn takes over.
-    unsafe fn enter(&self) -> &'static mut [*mut c_char] {
+    unsafe fn enter(&self, number: usize) -> &'static mut [*mut c_char] {
         let [channel, stdin, stdout, stderr, cwd, kill_switch @ .., ruleset] = self.fds;
         let buffers = (&raw mut PACKET, &raw mut ARGUMENTS);
         // SAFETY: this process has one thread, and comes here once.
@@ -156,7 +157,7 @@ impl Request {
                 sys::syscall(sys::SYS_EXIT, 1);
             }
         }
-        heap::begin_run();
+        heap::begin_run(number);
 
         let text_length = self.length - size_of_val(header);
         // SAFETY: that many bytes were received after the header.
