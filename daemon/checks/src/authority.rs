@@ -5,6 +5,7 @@ use bytes::Bytes;
 
 use crate::generators::{self, Generator};
 use crate::options::{self, Options};
+use crate::prefixes::Prefixes;
 use crate::render::compare;
 use crate::text::append;
 use crate::{
@@ -93,7 +94,12 @@ pub fn judge_script(source: &Source, text: Vec<u8>, runs: ScriptRuns) -> Rendere
     if change != Change::Real {
         findings.iter_mut().for_each(|finding| finding.severity = Severity::Warning);
     }
-    let is_repeatable = findings.iter().all(|finding| !guard::is_about_address(finding));
+    let run_lines = match runs {
+        ScriptRuns::Planned(plan, _) => &plan.run_lines,
+        ScriptRuns::Unplanned(run_lines, _) => run_lines,
+    };
+    let prefixes = Prefixes::new(run_lines.iter().flat_map(RunLine::prefixes));
+    let is_repeatable = guard::is_repeatable(new, &prefixes);
     Rendered { text, change, findings, verify, is_repeatable }
 }
 

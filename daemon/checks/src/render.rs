@@ -55,8 +55,7 @@ impl Plan {
         let (mut verify, mut is_repeatable) = (Vec::new(), true);
         if change == Change::Real {
             verify = verify::steps(plan, &runs, new, conversion.is_some());
-            is_repeatable = guard::checked_address(new, &plan.prefixes).is_none()
-                && guard::check_for_lit(new, &plan.prefixes).is_none();
+            is_repeatable = guard::is_repeatable(new, &plan.prefixes);
         } else {
             findings.iter_mut().for_each(|finding| finding.severity = Severity::Warning);
         }

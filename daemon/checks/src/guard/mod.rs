@@ -21,8 +21,6 @@ use crate::repair::orphans;
 use crate::text::Scan;
 use crate::{Diagnostic, Plan, header, without_byte_order_mark};
 
-const ADDRESS_VARIES: &str = "which differs from run to run";
-
 /// What else is known about a change.
 #[derive(Clone, Copy, Default)]
 pub struct Hints<'a> {
@@ -76,9 +74,10 @@ pub(crate) fn judge(
         findings.extend(check_for_lit(new, &change.prefixes).filter(|_| hints.merge.is_none()));
         let address = checked_address(new, &change.prefixes).filter(|_| hints.merge.is_none());
         findings.extend(address.map(|address| {
+            let why = "which differs from run to run";
             Diagnostic::error(
                 None,
-                format!("the new checks would hold the address {address}, {ADDRESS_VARIES}"),
+                format!("the new checks would hold the address {address}, {why}"),
             )
         }));
     }
@@ -93,9 +92,9 @@ pub(crate) fn judge(
     findings
 }
 
-/// Whether a finding is that the checks hold an address, so that they would pass only once.
-pub(crate) fn is_about_address(finding: &Diagnostic) -> bool {
-    finding.message.ends_with(ADDRESS_VARIES)
+/// Whether a text that FileCheck has passed will pass under lit too, and every time.
+pub(crate) fn is_repeatable(text: &[u8], prefixes: &Prefixes) -> bool {
+    checked_address(text, prefixes).is_none() && check_for_lit(text, prefixes).is_none()
 }
 
 /// Whether a test has a header, and checks in the style of that header's generator.
