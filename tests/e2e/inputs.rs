@@ -151,3 +151,11 @@ fn many_files_under_one_private_folder_are_no_inputs_of_each_other() {
     world.edit("a.test", "'ret $0'", "nop");
     assert_eq!(world.compiled("test"), 1);
 }
+
+#[test]
+fn an_output_that_shows_its_own_path_is_not_replayed_in_another_folder() {
+    let test = "RUN: not yaml2obj -o %T/none/a.o 2>&1 < /dev/null | grep -F %T\n";
+    let world = World::with(&[("a.test", test), ("b.test", test)]);
+    world.mirctl("test a.test").exits(0);
+    world.mirctl("test b.test").exits(0);
+}

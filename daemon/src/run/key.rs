@@ -7,6 +7,7 @@ use blake3::Hash;
 use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 
+use super::PrivateFolder;
 use super::invocation::Invocation;
 use crate::key::Key;
 
@@ -21,19 +22,26 @@ pub struct KeyParts {
 }
 
 impl KeyParts {
-    pub fn of(invocation: &Invocation) -> KeyParts {
+    pub fn of(invocation: &Invocation, private: &PrivateFolder) -> KeyParts {
         let folder = invocation.test_folder.as_os_str().as_bytes();
-        let add_argument = |key: Key, argument: &OsString| match invocation.is_relocatable {
+        let add_argument = |key: Key, (index, argument): (usize, &OsString)| {
+            let is_output = index > 0 && invocation.arguments[index - 1] == "-o";
             // No argument can hold a NUL of its own.
-            true => key.bytes(argument.as_bytes().replace(folder, "\0")),
-            false => key.text(argument),
+            match private.relative(argument.as_ref()).filter(|_| is_output) {
+                // So machines share `-o %t`. A result that shows the folder holds only for it.
+                Some(inner) => key.bytes([b"\0\0", inner.as_os_str().as_bytes()].concat()),
+                None if invocation.is_relocatable => {
+                    key.bytes(argument.as_bytes().replace(folder, "\0"))
+                }
+                None => key.text(argument),
+            }
         };
         let copy = invocation.copy.iter().map(|(_, copy)| &copy.text);
         KeyParts {
             tool: invocation.tool.identity,
             arguments: Key::new("arguments")
                 .text(&invocation.name)
-                .list(&invocation.arguments, add_argument)
+                .list(invocation.arguments.iter().enumerate(), add_argument)
                 .list(invocation.cwd.inside(), Key::text)
                 .bytes([
                     invocation.merge_stderr.into(),

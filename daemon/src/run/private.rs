@@ -81,6 +81,11 @@ impl PrivateFolder {
         Ok(self.0.folder.get_or_init(|| folder).path())
     }
 
+    /// An absolute path as it is named from this folder, if it is in here.
+    pub(super) fn relative<'a>(&self, path: &'a Path) -> Option<&'a Path> {
+        path.strip_prefix(self.0.folder.get()?).ok()
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.0.folder.get().is_none_or(|folder| is_empty(folder.path()))
     }
@@ -97,7 +102,7 @@ impl PrivateFolder {
             let span = self.0.begun - CLOCK_SLACK..SystemTime::now() + CLOCK_SLACK;
             time.is_ok_and(|time| span.contains(&time))
         };
-        self.0.folder.get().is_some_and(|folder| path.starts_with(folder))
+        self.relative(path).is_some()
             && (metadata.nlink() > 1
                 || ![metadata.modified(), metadata.accessed()].into_iter().all(is_natural))
     }
@@ -143,8 +148,7 @@ impl WorkingFolder {
     /// Where `path` leads from here. Resolved by its text, as `cd` does.
     pub fn join(&self, path: impl AsRef<Path>, private: &PrivateFolder) -> WorkingFolder {
         let (mut joined, path) = (PathBuf::new(), self.0.join(path));
-        let inner = private.0.folder.get().and_then(|folder| path.strip_prefix(folder).ok());
-        for part in inner.unwrap_or(&path).components() {
+        for part in private.relative(&path).unwrap_or(&path).components() {
             match part {
                 Component::CurDir => {}
                 Component::ParentDir if joined.file_name().is_some() => _ = joined.pop(),

@@ -69,7 +69,7 @@ impl Runner<'_> {
         loop {
             let prepare = || {
                 let invocation = Arc::new(Invocation::new(call, tool.clone(), prefers_copy));
-                let parts = KeyParts::of(&invocation);
+                let parts = KeyParts::of(&invocation, private);
                 let attempt = Attempt {
                     runner: self,
                     test: call.test,
