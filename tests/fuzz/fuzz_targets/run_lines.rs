@@ -12,8 +12,12 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     features.set("target=x86_64-linux", true);
     let substitutions = [("%llc_dwarf".to_owned(), "llc -O0".to_owned())];
     let Ok(script) = Script::parse(data, &features, &substitutions) else { return };
-    let paths =
-        Paths { test: Path::new("a b.ll"), folder: Path::new("."), temporary: Path::new("t"), tools: Path::new("bin") };
+    let paths = Paths {
+        test: Path::new("a b.ll"),
+        folder: Path::new("."),
+        temporary: Path::new("t"),
+        tools: Path::new("bin"),
+    };
     for list in script.run_lines.iter().filter_map(|run| CommandList::parse(&run.text).ok()) {
         for command in list.commands() {
             assert!(!command.words.is_empty());
