@@ -37,7 +37,7 @@ pub fn regenerate(file_name: &str, head: &str, data: &[u8]) -> Option<()> {
     let outputs: Vec<Vec<Bytes>> = outputs.collect();
     let remedies = plan.remedies(&outputs);
     let remedied = remedies.iter().filter_map(|remedy| remedy.plan.render(&outputs).ok());
-    let repaired = remedied.last().map_or_else(|| old.clone(), |rendered| rendered.text);
+    let repaired = remedied.fold(old.clone(), |_, rendered| rendered.text);
     let new = plan.render(&outputs).ok()?.text;
 
     mirctl_checks::guard(&old, &new, &Hints::default());
