@@ -3,6 +3,7 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
+use std::sync::LazyLock;
 
 use anyhow::Context;
 use bstr::ByteSlice;
@@ -10,7 +11,11 @@ use mirctl_proto::{decode_path, encode_path};
 
 /// Makes a path absolute and resolves its `..`. Other symbolic links stay as the user named them.
 pub fn absolute(path: &Path) -> anyhow::Result<PathBuf> {
-    let whole = std::path::absolute(path)
+    // A command may name thousands of files.
+    static CWD: LazyLock<Option<PathBuf>> = LazyLock::new(|| std::env::current_dir().ok());
+    let from_cwd = CWD.as_ref().filter(|_| !path.as_os_str().is_empty()).map(|cwd| cwd.join(path));
+    let whole = from_cwd
+        .map_or_else(|| std::path::absolute(path), Ok)
         .with_context(|| format!("`{}` is not a usable path", path.display()))?;
     let climbs = whole
         .ancestors()

@@ -9,10 +9,11 @@ use mirctl_proto::{
     Diff, FileStatus, Mode, ProcessRequest, Report, StatusCount, Summary, encode_path,
 };
 
+use crate::build_tree::BuildTrees;
 use crate::cli::{BatchArgs, CheckArgs, Format, TestArgs};
 use crate::paths::Namer;
 use crate::report::{self, Reporter};
-use crate::{Outcome, build_tree, connection, git, paths};
+use crate::{Outcome, connection, git, paths};
 
 /// The reports, by path, and their sum.
 pub struct Results {
@@ -77,10 +78,11 @@ fn prepare(
     let mut paths = paths::expand(given)?;
     let namer = Namer::like(&paths);
     let mut settings = args.remote.add_to(args.tools.settings()?)?;
+    let mut build_trees = BuildTrees::default();
     for path in &mut paths {
-        let absolute = paths::absolute(path)?;
-        if let Some(source) = build_tree::source_of(&absolute) {
-            (*path, settings.working_folder) = (source, Some(encode_path(&absolute)));
+        *path = paths::absolute(path)?;
+        if let Some(source) = build_trees.source_of(path) {
+            settings.working_folder = Some(encode_path(&std::mem::replace(path, source)));
         }
     }
     if let Some(revision) = &args.changed {
@@ -98,7 +100,7 @@ fn prepare(
     let request = ProcessRequest {
         settings: Some(settings),
         mode: mode.into(),
-        paths: paths::encode(&paths)?,
+        paths: paths.iter().map(|path| encode_path(path)).collect(),
         only_tests: args.changed.is_some(),
         omit_clean,
         ..Default::default()

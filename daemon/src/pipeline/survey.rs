@@ -1,6 +1,7 @@
 //! Turns a request's paths into tests, and answers for those whose verdict is already known.
 
 use std::ffi::OsStr;
+use std::fs::Metadata;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -64,6 +65,8 @@ struct Candidate {
     is_named: bool,
     /// The length of the path that the user named.
     named_length: usize,
+    /// Of a named file, which has been looked at already.
+    metadata: Option<Metadata>,
 }
 
 impl Candidate {
@@ -129,7 +132,9 @@ impl Survey {
         selection: Selection,
         only_tests: bool,
     ) -> Vec<Candidate> {
-        let (folders, files): (Vec<_>, Vec<_>) = paths.iter().partition(|path| path.is_dir());
+        let (folders, files): (Vec<_>, Vec<_>) =
+            (paths.iter().map(|path| (path, path.metadata().ok())))
+                .partition(|(_, metadata)| metadata.as_ref().is_some_and(Metadata::is_dir));
         let may_count = |path: &Path| {
             !only_tests
                 || path.iter().rev().take(2).all(|name| walk::reaches("".as_ref(), name.as_ref()))
@@ -139,18 +144,24 @@ impl Survey {
                 && walk::has_test_extension(path)
                 && request.folder_of(path).is_ok_and(|folder| awaits_first_checks(&folder, path))
         };
-        let mut candidates: Vec<_> = (files.into_iter().filter(|path| may_count(path)))
-            .map(|path| Candidate {
+        let mut candidates: Vec<_> = (files.into_iter().filter(|(path, _)| may_count(path)))
+            .map(|(path, metadata)| Candidate {
+                metadata,
                 path: path.clone(),
                 is_named: !only_tests || is_new_test(path),
                 named_length: path.parent().map_or(0, |folder| folder.as_os_str().len()),
             })
             .collect();
-        for folder in folders {
+        for (folder, _) in folders {
             let named_length = folder.as_os_str().len();
             for found in walk::files(folder) {
                 match found {
-                    Ok(path) => candidates.push(Candidate { path, is_named: false, named_length }),
+                    Ok(path) => candidates.push(Candidate {
+                        path,
+                        is_named: false,
+                        named_length,
+                        metadata: None,
+                    }),
                     Err((path, error)) => self.cannot_read(path, selection, &error),
                 }
             }
@@ -186,15 +197,16 @@ impl Survey {
                     .as_ref()
                     .is_some_and(|it| it.lit_runs(candidate.inner_path(), is_generated))
         };
-        let found = path.metadata().and_then(|metadata| {
-            let stamp = Stamp::from(&metadata);
-            let content = (*is_named || metadata.is_file())
-                .then(|| request.engine.memory.content(path, stamp, wanted));
-            Ok(content
-                .transpose()?
-                .filter(|content| wanted(content.is_generated))
-                .map(|content| (stamp, content)))
-        });
+        let found =
+            candidate.metadata.clone().map_or_else(|| path.metadata(), Ok).and_then(|metadata| {
+                let stamp = Stamp::from(&metadata);
+                let content = (*is_named || metadata.is_file())
+                    .then(|| request.engine.memory.content(path, stamp, wanted));
+                Ok(content
+                    .transpose()?
+                    .filter(|content| wanted(content.is_generated))
+                    .map(|content| (stamp, content)))
+            });
         let (stamp, content) = match found {
             Ok(Some(found)) => found,
             Err(error)

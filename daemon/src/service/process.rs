@@ -59,7 +59,9 @@ pub async fn process(
     loop {
         let survey =
             block_in_place(|| Survey::take(&request, &paths, selection, message.only_tests))?;
-        progress.work_through(&batch, survey, selection.purpose(true)).await;
+        if !progress.work_through(&batch, survey, selection.purpose(true)).await {
+            break;
+        }
         let Some(tool) = block_in_place(|| request.take_replaced_tool()) else { break };
         let tool = tool.display();
         ensure!(
@@ -92,11 +94,15 @@ struct Progress {
 }
 
 impl Progress {
-    async fn work_through(&mut self, batch: &Batch, survey: Survey, purpose: Purpose) {
+    /// Says whether any test needed more than its cached verdict.
+    async fn work_through(&mut self, batch: &Batch, survey: Survey, purpose: Purpose) -> bool {
         let (mut ready, work) = block_in_place(|| batch.triage(survey.tests));
         ready.extend(survey.unreadable);
         self.total = (ready.len() + work.len()) as u32;
         self.send(&mut ready);
+        if work.is_empty() {
+            return false;
+        }
         let (finished, mut reports) = mpsc::unbounded_channel();
         let forward = async {
             let mut heartbeat = interval_at(Instant::now() + HEARTBEAT, HEARTBEAT);
@@ -115,6 +121,7 @@ impl Progress {
             }
         };
         tokio::join!(batch.process_all(work, move |report| _ = finished.send(report)), forward);
+        true
     }
 
     fn send(&mut self, ready: &mut Vec<Report>) {
