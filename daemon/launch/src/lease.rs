@@ -105,7 +105,12 @@ mod tests {
 
         let open_to_write =
             || File::options().write(true).custom_flags(libc::O_NONBLOCK).open(&path);
-        let lease = Lease::take(&file, Excluding::Writers).unwrap();
+        // A process that another test is starting holds a copy of the writer until it executes.
+        let attempt = |_| {
+            std::thread::sleep(std::time::Duration::from_millis(5));
+            Lease::take(&file, Excluding::Writers).ok()
+        };
+        let lease = (0..2000).find_map(attempt).unwrap();
         assert!(File::open(&path).is_ok() && !lease.is_contested());
         assert!(open_to_write().is_err() && lease.is_contested());
         drop(lease);
