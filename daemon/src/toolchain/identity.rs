@@ -16,6 +16,8 @@ use crate::key::Key;
 use crate::settings::{Policy, Settings};
 
 const MAX_REMEMBERED: usize = 1_000;
+/// How many builds of the tool at one path are remembered, the present one among them.
+const MAX_BUILDS: usize = 16;
 
 pub struct Tool {
     pub program: Arc<Program>,
@@ -23,6 +25,9 @@ pub struct Tool {
     pub real_path: PathBuf,
     /// Holds no path, so it is the same wherever the tool is installed.
     pub identity: Hash,
+    /// The other identities that the tool at this path has been seen with, newest first.
+    #[allow(dead_code)]
+    pub earlier: Vec<Hash>,
 }
 
 impl Tool {
@@ -63,11 +68,26 @@ impl Tools {
             let digests =
                 self.hash_if_trusted(&Vec::from_iter(program.files()), settings, policy)?;
             let identity = digests.iter().fold(Key::new("identity"), Key::hash).finish();
-            anyhow::Ok(Tool { program: program.into(), real_path: path.canonicalize()?, identity })
+            let real_path = path.canonicalize()?;
+            let earlier = self.note_build(path, identity);
+            anyhow::Ok(Tool { program: program.into(), real_path, identity, earlier })
         };
         let tool = Arc::new(inspect().with_context(|| format!("cannot use {}", path.display()))?);
         self.known.insert(key, tool.clone());
         Ok(tool)
+    }
+
+    /// Records that the tool at `path` now has this identity, and gives its earlier ones.
+    fn note_build(&self, path: &Path, identity: Hash) -> Vec<Hash> {
+        let key = Key::new("builds").text(path).finish();
+        let mut builds: Vec<Hash> = self.cache.load(Table::Digests, &key).unwrap_or_default();
+        if builds.first() != Some(&identity) {
+            builds.retain(|build| *build != identity);
+            builds.insert(0, identity);
+            builds.truncate(MAX_BUILDS);
+            self.cache.save(Table::Digests, &key, &builds);
+        }
+        builds.split_off(1)
     }
 
     /// Hashes files of code, and marks them as trusted. Some of that code runs before any
