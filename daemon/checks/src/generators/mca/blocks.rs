@@ -1,4 +1,6 @@
 //! Lines up the paragraphs that several runs of `llvm-mca` print.
+//!
+//! The algorithm is that of `_align_matching_blocks` in LLVM's `update_mca_test_checks.py`.
 
 use bstr::ByteSlice;
 use foldhash::HashMap;

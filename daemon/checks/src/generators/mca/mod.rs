@@ -1,4 +1,7 @@
 //! `update_mca_test_checks.py`: checks for all of `llvm-mca`'s report, at the end of the test.
+//!
+//! The algorithms are those of that script's `_get_block_infos`, `_break_down_block`, `_write_block`
+//! and `_write_output`.
 
 mod blocks;
 

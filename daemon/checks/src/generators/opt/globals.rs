@@ -1,4 +1,7 @@
 //! Checks for a module's globals, attribute groups and metadata.
+//!
+//! The algorithms are those of `build_global_values_dictionary`, `add_global_checks` and
+//! `filter_globals_according_to_preference` in LLVM's `UpdateTestChecks/common.py`.
 
 use std::rc::Rc;
 

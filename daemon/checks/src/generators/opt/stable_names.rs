@@ -1,8 +1,9 @@
 //! Chooses variable names that keep new checks close to the old ones.
 //!
 //! Lines are paired up with their open names blanked out. The largest set of pairs that agree on a
-//! renaming settles those names, and the stretches between these pairs are treated likewise. Every
-//! tie is broken as in LLVM's script, since the outcome shows in the checks.
+//! renaming settles those names, and the stretches between these pairs are treated likewise. The
+//! algorithm is that of `remap_metavar_names` and `find_diff_matching` in LLVM's
+//! `UpdateTestChecks/common.py`. Every tie is broken as it is there, since that shows in the checks.
 
 use std::cmp::Reverse;
 use std::ops::Range;
