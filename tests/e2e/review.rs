@@ -60,6 +60,29 @@ fn a_prefix_conflict_is_refused_with_its_repair_and_then_repaired() {
     );
 }
 
+#[test]
+fn a_repair_takes_its_names_from_the_neighbours_as_they_are_now() {
+    let runs = |sse: &str, avx: &str| {
+        let line = |feature, prefix| {
+            RUN.replace(
+                "| FileCheck",
+                &format!("-mattr=+{feature} | FileCheck --check-prefix={prefix}"),
+            )
+        };
+        line("sse2", sse) + &line("avx", avx)
+    };
+    let body = "\ndefine float @twice(float %x) {\n; ALL-LABEL: twice:\n; ALL:       addss\n  %y = fadd float %x, %x\n  ret float %y\n}\n";
+    let world = World::with(&[("a.ll", &[HEADER, &runs("ALL", "ALL"), body].concat())]);
+    for word in ["VEX", "WIDE"] {
+        ["b.ll", "c.ll"].iter().for_each(|name| world.write(name, runs("LEGACY", word)));
+        world.mirctl("check a.ll").exits(1).says("--fix-prefixes").says(word);
+        world.mirctl("check --fix-prefixes --diff a.ll").exits(1).says(&format!("+; {word}-LABEL"));
+    }
+    world.mirctl("update --fix-prefixes a.ll").exits(0).says("0 compiled");
+    assert!(world.read("a.ll").contains("; WIDE-NEXT:    vaddss"));
+    assert_eq!(world.statuses("test a.ll"), "a.ll pass");
+}
+
 /// Merges a branch that has `theirs` into one that has `ours`.
 fn merge(ours: &str, theirs: &str) -> (World, Ran) {
     let world = World::with(&[("a.ll", &fresh(2)), (".gitattributes", "*.ll merge=mirctl\n")]);

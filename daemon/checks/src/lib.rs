@@ -49,6 +49,7 @@ pub use output::locate::functions_in_output;
 pub use plan::{Plan, PlanRequest, plan};
 pub use remedy::Remedy;
 pub use render::{Change, Rendered};
+pub use repair::Vocabulary;
 pub use run_line::{GeneratingLine, RunLine, Stdin, undefined_substitution};
 pub use source::{Source, check_readable, without_byte_order_mark};
 pub use strip::{Stripped, strip_comments};

@@ -16,7 +16,7 @@ use crate::outline::{Units, outline};
 use crate::prefixes::{self, Prefixes};
 use crate::run_line::names_temporary;
 use crate::text::Scan;
-use crate::{Diagnostic, GeneratingLine, RunLine, Source, Stdin};
+use crate::{Diagnostic, GeneratingLine, RunLine, Source, Stdin, Vocabulary};
 use crate::{convert, header, limits, run_line};
 
 /// What the user asked for.
@@ -47,6 +47,8 @@ pub struct Plan {
     pub(crate) parts: Vec<Part>,
     pub(crate) fixes_prefixes: bool,
     pub(crate) converts: bool,
+    /// What the neighbouring tests call each option, for naming new prefixes.
+    pub(crate) vocabulary: Option<Arc<Vocabulary>>,
     /// What to tell the user about edits that were made to `source` before anything ran.
     pub(crate) notes: Vec<Diagnostic>,
 }
@@ -128,6 +130,7 @@ pub fn plan(
         parts,
         fixes_prefixes,
         converts,
+        vocabulary: None,
         notes: Vec::new(),
     };
     Ok(if converts { convert::with_comments(plan) } else { plan })

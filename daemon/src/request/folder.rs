@@ -6,6 +6,7 @@ use std::sync::{Arc, LazyLock};
 use blake3::Hash;
 use mirctl_runline::{Features, LocalConfig, Pattern, Substitutions, Truth};
 
+use super::neighbours::Neighbours;
 use crate::files::walk;
 use crate::key::Key;
 use crate::lit_config::LitConfig;
@@ -40,6 +41,7 @@ pub struct Folder {
     pub lit: Option<Arc<LitConfig>>,
     /// Those of its checkout, if it is in one.
     pub scripts: Option<Arc<Scripts>>,
+    pub neighbours: Neighbours,
     /// Covers all the settings that a verdict on one of its tests rests on.
     pub digest: Hash,
 }
@@ -118,6 +120,7 @@ impl Folder {
             unmet,
             obstacle,
             lit,
+            neighbours: Neighbours::default(),
             digest,
             context,
         }

@@ -2,6 +2,7 @@
 
 mod config_finder;
 mod folder;
+mod neighbours;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};

@@ -1,12 +1,19 @@
-//! Repairs the prefixes of RUN lines: adds the fewest that settle every conflict, and removes
-//! those that check nothing.
+//! Repairs the prefixes of RUN lines: settles every conflict with as small a diff as it can find,
+//! and removes the prefixes that check nothing.
 
+mod detach;
 pub mod naming;
 pub mod orphans;
 mod overlaps;
+mod traits;
+mod vocabulary;
+
+use std::sync::Arc;
 
 use bstr::ByteSlice;
+use bytes::Bytes;
 use foldhash::{HashMap, HashSet};
+pub use vocabulary::Vocabulary;
 
 use crate::blocks::{Block, Blocks};
 use crate::directive::Occurrence;
@@ -22,16 +29,24 @@ type Lists = Vec<Vec<String>>;
 
 /// The plan of the test with its prefixes repaired, or `None` if there is nothing to repair.
 pub fn repaired(plan: &Plan, outputs: &Outputs) -> Option<Plan> {
-    let (mut untangled, mut current) = (None, plan.draft(outputs).ok());
-    for _ in 0..=plan.prefixes.count() {
-        let latest = untangled.as_ref().unwrap_or(plan);
-        let Some(next) = current.as_ref().and_then(|draft| overlaps::reduced(latest, draft)) else {
-            break;
+    Some(detach::smallest(plan, outputs, Repair::settle(plan, outputs)?))
+}
+
+impl Plan {
+    /// Whether a repair or a conversion may name a new prefix, and so has use for a vocabulary.
+    pub fn wants_vocabulary(&self, outputs: &[Vec<Bytes>]) -> bool {
+        let has_new_prefix = |repaired: Plan| {
+            let lists = repaired.prefixes.lists();
+            lists.iter().flatten().any(|name| self.prefixes.id(name.as_bytes()).is_none())
         };
-        current = next.draft(outputs).ok();
-        untangled = Some(next);
+        let repair = || repaired(self, &self.read(outputs).ok()?);
+        self.vocabulary.is_none() && (self.converts || repair().is_some_and(has_new_prefix))
     }
-    Repair::apply(untangled.as_ref().unwrap_or(plan), outputs, current).or(untangled)
+
+    /// The plan with the words in which to name new prefixes.
+    pub fn with_vocabulary(&self, vocabulary: Arc<Vocabulary>) -> Self {
+        Self { vocabulary: Some(vocabulary), ..self.clone() }
+    }
 }
 
 /// The prefixes of a test's generating lines, before and after their repair.
@@ -43,6 +58,21 @@ struct Repair<'a> {
 }
 
 impl<'a> Repair<'a> {
+    /// Removes overlaps, adds the prefixes that runs need and removes those that check nothing.
+    fn settle(plan: &Plan, outputs: &Outputs) -> Option<Plan> {
+        let (mut untangled, mut current) = (None, plan.draft(outputs).ok());
+        for _ in 0..=plan.prefixes.count() {
+            let latest = untangled.as_ref().unwrap_or(plan);
+            let Some(next) = current.as_ref().and_then(|draft| overlaps::reduced(latest, draft))
+            else {
+                break;
+            };
+            current = next.draft(outputs).ok();
+            untangled = Some(next);
+        }
+        Repair::apply(untangled.as_ref().unwrap_or(plan), outputs, current).or(untangled)
+    }
+
     /// `current` is the plan's draft, if its prefixes allow one.
     fn apply(plan: &'a Plan, outputs: &Outputs, current: Option<Draft>) -> Option<Plan> {
         let old = plan.prefixes.lists();

@@ -1,58 +1,36 @@
-//! Names a new prefix after what sets its RUN lines apart.
+//! Names a new prefix after what sets its RUN lines apart, in the words of the neighbouring tests.
 
 use bstr::ByteSlice;
 
+use super::traits::{self, Kind, Trait};
+use super::vocabulary::words_of;
 use crate::directive::Occurrence;
 use crate::{Plan, prefixes};
 
 /// The most traits in one name.
 const TRAITS: usize = 3;
-/// What lit and FileCheck read as something else at the end of a prefix.
-const RESERVED: &[&str] = &[
-    "COM",
-    "COUNT",
-    "DAG",
-    "DEFINE",
-    "EMPTY",
-    "END",
-    "LABEL",
-    "NEXT",
-    "NOT",
-    "REDEFINE",
-    "REQUIRES",
-    "SAME",
-    "UNSUPPORTED",
-    "XFAIL",
-];
-
-/// The parts of a triple that say nothing.
-const VENDORS: &[&str] = &["amd", "apple", "none", "pc", "unknown"];
+/// The word for RUN lines that differ from others only by lacking an option.
+const DEFAULT: &str = "DEFAULT";
 
 /// A name for each group of runs. None of them is in use in `text`, the test as it will be.
 pub fn names(plan: &Plan, groups: &[Vec<usize>], text: &[u8]) -> Vec<String> {
-    let traits: Vec<_> = plan.lines.iter().map(|line| traits(&line.command)).collect();
-    let mut names: Vec<String> = Vec::new();
+    let (namer, mut names) = (Namer::new(plan), Vec::new());
     for group in groups {
-        let of_run = &plan.prefixes.of_run;
-        let is_rival = |run: &usize| {
-            !group.contains(run) && of_run[*run].iter().any(|id| of_run[group[0]].contains(id))
-        };
-        let rivals: Vec<_> =
-            (0..traits.len()).filter(is_rival).map(|run| &traits[run][..]).collect();
-        let mut shared = traits[group[0]].clone();
-        shared.retain(|name| group.iter().all(|&run| traits[run].contains(name)));
-        let stem = describe(&shared, &rivals).or_else(|| describe(&traits[group[0]], &rivals));
-        let stem = stem.unwrap_or_else(|| "DEFAULT".to_owned());
         let is_free = |name: &String| {
             !names.contains(name)
                 && plan.prefixes.id(name.as_bytes()).is_none()
                 && !is_taken(text, name)
         };
-        let numbered = (2..).map(|number| format!("{stem}-{number}"));
-        let name = [stem.clone()].into_iter().chain(numbered).find(is_free);
+        let name = namer.candidates(group).find(is_free);
         names.extend(name);
     }
     names
+}
+
+/// Whether these runs have a trait in common that some other run lacks.
+pub fn have_common_trait(plan: &Plan, group: &[usize]) -> bool {
+    let namer = Namer::new(plan);
+    !namer.telling(&namer.shared(group), group).is_empty()
 }
 
 /// Whether FileCheck would find a directive with this prefix in the test, or already looks for it.
@@ -61,110 +39,142 @@ fn is_taken(text: &[u8], name: &str) -> bool {
         || prefixes::named_in(text).any(|named| named == name.as_bytes())
 }
 
-/// Joins the first trait of `own` that some rival lacks, and as few more as tell all rivals apart.
-fn describe(own: &[String], rivals: &[&[String]]) -> Option<String> {
-    let alike = |names: &[&String]| {
-        rivals.iter().filter(|rival| names.iter().all(|name| rival.contains(name))).count()
-    };
-    let mut chosen: Vec<&String> =
-        own.iter().filter(|name| alike(&[name]) < rivals.len()).collect();
-    let fewest_alike = alike(&chosen);
-    for at in (1..chosen.len()).rev() {
-        let name = chosen.remove(at);
-        if alike(&chosen) > fewest_alike {
-            chosen.insert(at, name);
-        }
-    }
-    // GFX942 says all that GFX9 does.
-    chosen.dedup_by(|exact, general| {
-        exact.starts_with(general.as_str()) && {
-            *general = exact;
-            true
-        }
-    });
-    let parts: Vec<&str> = chosen.into_iter().take(TRAITS).map(String::as_str).collect();
-    (!parts.is_empty()).then(|| parts.join("-"))
+/// What is known of a test's generating lines.
+struct Namer<'a> {
+    plan: &'a Plan,
+    traits: Vec<Vec<Trait>>,
+    /// The words of each line's prefixes.
+    words: Vec<Vec<String>>,
 }
 
-/// What a command could be named after, the most telling first.
-fn traits(command: &str) -> Vec<String> {
-    let mut ranked: Vec<(u8, String)> = Vec::new();
-    let mut selector = "SDAG";
-    let mut words = command.split_whitespace().peekable();
-    while let Some(word) = words.next() {
-        let Some(option) = word.strip_prefix('-').map(|option| option.trim_start_matches('-'))
-        else {
-            continue;
+impl<'a> Namer<'a> {
+    fn new(plan: &'a Plan) -> Self {
+        let traits = plan.lines.iter().map(|line| traits::of_command(&line.command)).collect();
+        let words = |list: &Vec<String>| list.iter().flat_map(|name| words_of(name)).collect();
+        Self { plan, traits, words: plan.prefixes.lists().iter().map(words).collect() }
+    }
+
+    /// Names for a group, the best first and without end.
+    fn candidates(&self, group: &[usize]) -> impl Iterator<Item = String> {
+        let shared = self.shared(group);
+        let chosen = self.telling(&shared, group);
+        let of_run = &self.plan.prefixes.of_run;
+        let is_mistaken = |run: usize| {
+            of_run[run].iter().any(|id| of_run[group[0]].contains(id))
+                && chosen.iter().all(|of| self.traits[run].contains(of))
         };
-        let (name, value) = option.split_once('=').unwrap_or_else(|| {
-            (
-                option,
-                words
-                    .next_if(|next| {
-                        next.starts_with(|first: char| first.is_alphanumeric() || first == '+')
-                    })
-                    .unwrap_or(""),
-            )
-        });
-        let value = value.trim_matches(['"', '\'']);
-        match (name, value) {
-            ("global-isel" | "fast-isel", "0" | "false") => {}
-            ("global-isel", _) => selector = "GISEL",
-            ("fast-isel", _) => selector = "FASTISEL",
-            ("mcpu", cpu) => ranked.extend(processor(cpu).map(|name| (0, name.to_owned()))),
-            ("mtriple" | "triple" | "march", triple) => {
-                let mut parts = triple.split('-');
-                let architecture = architecture(parts.next().unwrap_or_default());
-                ranked.extend(processor(&architecture).map(|name| (0, name.to_owned())));
-                ranked.extend(
-                    parts.filter(|part| !VENDORS.contains(part)).map(|part| (3, part.to_owned())),
-                );
+        let mut parts: Vec<_> = chosen.iter().filter_map(|of| self.word(of, group)).collect();
+        // As in `GFX11-SDAG-FAKE16`, the words of the prefixes that the lines have come first.
+        let known = &self.words[group[0]];
+        let first = usize::from(chosen.first().is_some_and(|of| of.kind <= Kind::Processor));
+        parts[first..]
+            .sort_by_key(|part| known.iter().position(|it| it == part).unwrap_or(usize::MAX));
+        match self.each_by_itself(group).filter(|_| self.others(group).any(is_mistaken)) {
+            Some(list) => parts = vec![list],
+            None if parts.is_empty() || self.others(group).any(is_mistaken) => {
+                parts.push(DEFAULT.to_owned())
             }
-            ("mattr", features) => ranked.extend(features.split(',').map(|feature| {
-                (
-                    1,
-                    feature
-                        .strip_prefix('-')
-                        .map_or(feature.to_owned(), |name| format!("no{name}")),
-                )
-            })),
-            (_, "" | "1" | "true") => ranked.push((4, name.to_owned())),
-            (_, "0" | "false") => ranked.push((4, format!("no-{name}"))),
-            (_, value) if value.starts_with(char::is_alphabetic) => {
-                ranked.push((4, value.to_owned()))
-            }
-            _ => ranked.push((4, format!("{name}{value}"))),
+            None => {}
         }
+        let stem = parts.join("-");
+
+        // The stem may be taken. The exact processor then helps most, and the architecture least.
+        let exact = |of: &&Trait| match of.kind {
+            Kind::Generation => shared.iter().find(|it| it.kind == Kind::Processor)?.word(),
+            _ => of.word(),
+        };
+        let exactly: Option<Vec<_>> = chosen.iter().map(exact).collect();
+        let exactly = exactly.filter(|_| parts.len() == chosen.len()).map(|words| words.join("-"));
+        let mut spare: Vec<_> = shared.iter().filter(|of| !chosen.contains(of)).collect();
+        spare.retain(|of| of.kind <= Kind::Feature && of.kind != Kind::Generation);
+        spare.sort_by_key(|of| of.kind == Kind::Architecture);
+        let longer = spare.into_iter().filter_map(|of| {
+            let word = self.word(of, group).filter(|word| !parts.contains(word))?;
+            Some(if of.kind < Kind::Feature {
+                format!("{word}-{stem}")
+            } else {
+                format!("{stem}-{word}")
+            })
+        });
+        let best: Vec<_> = [stem.clone()].into_iter().chain(exactly).chain(longer).collect();
+        let alternatives =
+            [String::new()].into_iter().chain((2..).map(|count: u32| count.to_string()));
+        best.into_iter().chain(alternatives.map(move |count| format!("{stem}-ALT{count}")))
     }
-    ranked.push((2, selector.to_owned()));
-    ranked.sort_by_key(|(rank, _)| *rank);
-    ranked.into_iter().filter_map(|(_, name)| spelt(&name)).collect()
-}
 
-/// A processor, after its generation if it has one: gfx1010 belongs to gfx10, and gfx90a to gfx9.
-fn processor(name: &str) -> impl Iterator<Item = &str> {
-    let generation = name.get(..name.len().saturating_sub(2));
-    generation.filter(|name| name.len() > 3 && name.starts_with("gfx")).into_iter().chain([name])
-}
-
-fn architecture(name: &str) -> String {
-    match (name, name.strip_prefix("amdgpu")) {
-        (_, Some(version)) if version.contains('.') => format!("gfx{}", version.replace('.', "")),
-        ("x86_64", _) => "X64".to_owned(),
-        ("i386" | "i486" | "i586" | "i686", _) => "X86".to_owned(),
-        _ => name.replace("riscv", "RV"),
+    /// For a group of several processors or the like, a name that lists them, as `GFX9_GFX10` does.
+    fn each_by_itself(&self, group: &[usize]) -> Option<String> {
+        let mut words: Vec<String> = Vec::new();
+        for &run in group {
+            let own: Vec<_> =
+                self.traits[run].iter().filter(|of| self.is_only_in(of, group)).collect();
+            let word = own.into_iter().find_map(|of| self.word(of, group))?;
+            words.extend((!words.contains(&word)).then_some(word));
+        }
+        (words.len() <= TRAITS).then(|| words.join("_"))
     }
-}
 
-/// A trait as part of a prefix, if it can be one.
-fn spelt(name: &str) -> Option<String> {
-    const LONGEST: usize = 32;
-    let name = name.replace('.', "").to_ascii_uppercase();
-    let words: Vec<_> = name
-        .split(|letter: char| !letter.is_ascii_alphanumeric())
-        .filter(|word| !word.is_empty())
-        .collect();
-    let is_plain = !words.iter().any(|word| RESERVED.contains(word) || word.ends_with("RUN"));
-    let name = words.join("-");
-    (is_plain && name.len() <= LONGEST && name.starts_with(char::is_alphabetic)).then_some(name)
+    fn others(&self, group: &[usize]) -> impl Iterator<Item = usize> {
+        (0..self.traits.len()).filter(|run| !group.contains(run))
+    }
+
+    fn is_only_in(&self, of: &Trait, group: &[usize]) -> bool {
+        self.others(group).all(|run| !self.traits[run].contains(of))
+    }
+
+    /// The traits of all runs of a group, as far as there are words for them.
+    fn shared(&self, group: &[usize]) -> Vec<Trait> {
+        let mut shared = self.traits[group[0]].clone();
+        shared.retain(|of| {
+            group.iter().all(|&run| self.traits[run].contains(of)) && self.word(of, group).is_some()
+        });
+        // The neighbours know whether a processor goes by its generation, as gfx942 does not.
+        if shared
+            .iter()
+            .any(|of| of.kind == Kind::Processor && self.usual_word(of, group).is_some())
+        {
+            shared.retain(|of| of.kind != Kind::Generation);
+        }
+        shared
+    }
+
+    /// The first trait of `own` that some other run lacks, and as few more as tell all runs apart.
+    fn telling<'t>(&self, own: &'t [Trait], group: &[usize]) -> Vec<&'t Trait> {
+        let alike = |traits: &[&Trait]| {
+            let has_all = |run: &usize| traits.iter().all(|of| self.traits[*run].contains(of));
+            self.others(group).filter(has_all).count()
+        };
+        let mut chosen: Vec<_> = own.iter().filter(|of| alike(&[of]) < alike(&[])).collect();
+        let fewest_alike = alike(&chosen);
+        for at in (1..chosen.len()).rev() {
+            let of = chosen.remove(at);
+            if alike(&chosen) > fewest_alike {
+                chosen.insert(at, of);
+            }
+        }
+        // GFX942 says all that GFX9 does.
+        if chosen.iter().any(|of| of.kind == Kind::Processor) {
+            chosen.retain(|of| of.kind != Kind::Generation);
+        }
+        chosen.truncate(TRAITS);
+        chosen
+    }
+
+    fn word(&self, of: &Trait, group: &[usize]) -> Option<String> {
+        self.usual_word(of, group).cloned().or_else(|| of.word())
+    }
+
+    /// The neighbours' word for a trait, or of several the one that the test has for it already.
+    /// `VI` will not do for tonga beside a line for fiji, which they call that too.
+    fn usual_word(&self, of: &Trait, group: &[usize]) -> Option<&'a String> {
+        let vocabulary = self.plan.vocabulary.as_ref()?;
+        let has = |run: &usize| self.traits[*run].contains(of);
+        let rivals = self.others(group).filter(|run| !has(run)).flat_map(|run| &self.traits[run]);
+        let ambiguous: Vec<_> = rivals.flat_map(|rival| vocabulary.words(rival)).collect();
+        let is_used = |word: &String| {
+            (0..self.traits.len()).filter(has).any(|run| self.words[run].contains(word))
+        };
+        let clear = vocabulary.words(of).iter().filter(|word| !ambiguous.contains(word));
+        clear.min_by_key(|word| !is_used(word))
+    }
 }

@@ -24,8 +24,9 @@ pub fn reduced(plan: &Plan, draft: &Draft) -> Option<Plan> {
     }
     if lists == plan.prefixes.of_run {
         let can_leave = |&run: &usize| editor.can_edit(run) && lists[run].len() > 1;
-        let removable =
-            overlapping.into_iter().filter(|&prefix| runs_of[prefix].iter().all(can_leave));
+        let is_needed = |prefix| plan.other_prefixes().any(|it| it == plan.prefixes.name(prefix));
+        let removable = (overlapping.into_iter())
+            .filter(|&prefix| runs_of[prefix].iter().all(can_leave) && !is_needed(prefix));
         let removable =
             removable.filter_map(|prefix| Some((prefix, generated_lines(plan, draft, prefix)?)));
         let (prefix, lines) = removable.min_by_key(|(prefix, _)| runs_of[*prefix].len())?;
@@ -43,7 +44,7 @@ pub fn reduced(plan: &Plan, draft: &Draft) -> Option<Plan> {
 }
 
 /// Prefixes of one run that each have a label for the same function.
-fn find(plan: &Plan, draft: &Draft) -> Option<Vec<PrefixId>> {
+pub fn find(plan: &Plan, draft: &Draft) -> Option<Vec<PrefixId>> {
     (plan.generator.units == Units::Functions).then_some(())?;
     let blocks =
         Blocks::of(&draft.text, Units::Functions, |prefix| plan.prefixes.id(prefix).is_some());
@@ -58,8 +59,8 @@ fn find(plan: &Plan, draft: &Draft) -> Option<Vec<PrefixId>> {
     })
 }
 
-/// The 0-based lines with a prefix's checks, if they are all generated and no other line needs them.
-fn generated_lines(plan: &Plan, draft: &Draft, prefix: PrefixId) -> Option<Vec<usize>> {
+/// The 0-based lines with a prefix's checks, if they are all generated.
+pub fn generated_lines(plan: &Plan, draft: &Draft, prefix: PrefixId) -> Option<Vec<usize>> {
     let (text, name) = (plan.source.text(), plan.prefixes.name(prefix));
     let has_check = |line| Occurrence::find(line, |word| word == name.as_bytes()).is_some();
     let lines: Vec<_> = text
@@ -69,6 +70,5 @@ fn generated_lines(plan: &Plan, draft: &Draft, prefix: PrefixId) -> Option<Vec<u
         .map(|(index, _)| index)
         .collect();
     let is_generated = |&index: &usize| header::has_generated_header(text) && !draft.is_kept(index);
-    (lines.iter().all(is_generated) && plan.other_prefixes().all(|other| other != name))
-        .then_some(lines)
+    lines.iter().all(is_generated).then_some(lines)
 }

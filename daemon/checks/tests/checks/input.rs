@@ -77,7 +77,7 @@ fn what_is_past_a_limit_is_refused() {
         ("a.s", endless.into(), "refused 0: the instruction templates expand too far"),
         ("a.ll", b"\xff\xfe;\0".into(), "refused 1: the test is in UTF-16"),
     ] {
-        check(crate::support::Test { name, text, flags: &[] }, report);
+        check(crate::support::Test { name, text, flags: &[], neighbours: &[] }, report);
     }
 }
 

@@ -5,7 +5,9 @@ use std::process::{Command, Output};
 use std::sync::Arc;
 
 use bytes::Bytes;
-use mirctl_checks::{Diagnostic, Plan, PlanRequest, Rendered, RunLine, Severity, Source, Stdin};
+use mirctl_checks::{
+    Diagnostic, Plan, PlanRequest, Rendered, RunLine, Severity, Source, Stdin, Vocabulary,
+};
 use mirctl_runline::{Features, Script};
 use tempfile::NamedTempFile;
 
@@ -22,10 +24,12 @@ pub struct Test<'a> {
     pub name: &'a str,
     pub text: Vec<u8>,
     pub flags: &'a [&'a str],
+    /// The other tests of its folder.
+    pub neighbours: &'a [String],
 }
 
 pub fn test<'a>(name: &'a str, text: impl AsRef<[u8]>) -> Test<'a> {
-    Test { name, text: text.as_ref().to_vec(), flags: &[] }
+    Test { name, text: text.as_ref().to_vec(), flags: &[], neighbours: &[] }
 }
 
 pub fn text(bytes: impl AsRef<[u8]>) -> String {
@@ -77,7 +81,8 @@ impl Test<'_> {
         let flags = self.flags.iter().filter(|flag| ![FIX, CONVERT].contains(flag));
         let flags: Vec<String> = flags.map(|&flag| flag.into()).collect();
         let request = PlanRequest { flags: &flags, generator: None, fix_prefixes, convert };
-        mirctl_checks::plan(Arc::new(source), &run_lines, &request)
+        let plan = mirctl_checks::plan(Arc::new(source), &run_lines, &request)?;
+        Ok(plan.with_vocabulary(Vocabulary::of(self.neighbours).into()))
     }
 
     /// The plan, and what the real tools print for it.

@@ -4,6 +4,7 @@ mod by_script;
 mod clang;
 mod planned;
 mod verify;
+mod vocabulary;
 
 pub use by_script::Authority;
 use bytes::Bytes;
@@ -42,9 +43,11 @@ async fn by_generator(
     planned::check_expectation(job, &planned.expected_to_fail)?;
     let (outputs, warning) = planned.run_all(job, trace).await?;
     let renderer = Renderer { job, input, outputs: &outputs };
-    let mut attempt = renderer.attempt(&planned.plan, trace).await?;
+    let plan = renderer.ready_to_edit(&planned.plan, trace).await;
+    let mut attempt = renderer.attempt(&plan, trace).await?;
     if attempt.is_refused() {
-        attempt = renderer.advise(&planned.plan, attempt, trace).await?;
+        let plan = renderer.with_vocabulary(&plan, trace).await;
+        attempt = renderer.advise(&plan, attempt, trace).await?;
     }
     let is_refused = attempt.is_refused();
     let Attempt { new_text, mut diagnostics, .. } = attempt;
