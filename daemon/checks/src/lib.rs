@@ -45,6 +45,7 @@ pub use guard::{Hints, MergeHints, guard};
 pub use header::has_generated_header;
 pub use merge::{Merged, merge};
 pub use options::{Arity, Flag, flags};
+pub use output::input_name::{may_encode_input_name, with_input_name};
 pub use output::locate::functions_in_output;
 pub use plan::{Plan, PlanRequest, plan};
 pub use remedy::Remedy;

@@ -17,6 +17,7 @@ pub enum Style {
 }
 
 /// A command with its words resolved and its prefixes, such as `not`, taken off.
+#[derive(Clone)]
 pub struct Call<'a> {
     pub name: String,
     pub arguments: Vec<Argument>,

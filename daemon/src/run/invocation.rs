@@ -149,7 +149,7 @@ fn why_uncacheable(call: &Call, entry: ToolEntry, tool: &Tool) -> Option<Uncache
 }
 
 /// Under lit, a test may check the end of its own path.
-fn path_of_copy(test: &TestFile, style: Style) -> PathBuf {
+pub(super) fn path_of_copy(test: &TestFile, style: Style) -> PathBuf {
     match style {
         Style::Script => Path::new(COPY_FOLDER).join(test.path.file_name().unwrap_or_default()),
         Style::Lit { .. } => {

@@ -20,8 +20,8 @@ pub use paste::{PastedInput, Reproduction, quote};
 
 use crate::key::Key;
 use crate::run::{
-    Argument, Call, Completed, Context, Exit, Output, PrivateFolder, RunError, Runner, Style,
-    TestFile, Trace, Uncacheable, WorkingFolder,
+    Argument, Call, Completed, Context, Exit, Output, PrivateFolder, RunError, Runner, StdinForm,
+    Style, TestFile, Trace, Uncacheable, WorkingFolder,
 };
 use crate::settings::Environment;
 
@@ -154,7 +154,7 @@ impl<'a> Shell<'a> {
             Ok(streams) => streams,
             Err(what) => return Ok(Outcome::failed(what)),
         };
-        let stdin = streams.input.take().unwrap_or(piped);
+        let mut stdin = streams.input.take().unwrap_or(piped);
         let merge_stderr = streams.output == streams.error;
         let (output, completed) = match self.builtin(&name, &words[1..], arguments)? {
             None if name == "FileCheck" && self.checked.is_some() => {
@@ -176,9 +176,8 @@ impl<'a> Shell<'a> {
                     test: self.test,
                     style: self.style,
                 };
-                let (completed, trace) = self.runner().run(origin, &call, &self.private).await;
-                self.trace.merge(trace);
-                let completed = completed?;
+                let completed;
+                (completed, stdin) = self.run_tool(origin, call).await?;
                 (completed.output.clone(), Some(completed))
             }
         };
@@ -196,6 +195,33 @@ impl<'a> Shell<'a> {
         let stdout = streams.deliver(&output.stdout, &output.stderr)?;
         let stderr = if streams.shows_stderr() { output.stderr } else { Bytes::new() };
         Ok(Outcome { stdout, stderr, failure })
+    }
+
+    /// Makes a call, in the form that generators use if that gives the same output. Also gives what
+    /// the tool had on standard input.
+    async fn run_tool(
+        &mut self,
+        origin: (usize, &str),
+        call: Call<'_>,
+    ) -> Result<(Completed, Bytes), RunError> {
+        if let Some(form) = StdinForm::of(&call, &self.context.quota).await {
+            let mut completed = self.make(origin, &form.call).await?;
+            if let Some(stdout) = form.translate(&completed.output) {
+                completed.output.stdout = stdout;
+                return Ok((completed, form.call.stdin));
+            }
+        }
+        Ok((self.make(origin, &call).await?, call.stdin))
+    }
+
+    async fn make(
+        &mut self,
+        origin: (usize, &str),
+        call: &Call<'_>,
+    ) -> Result<Completed, RunError> {
+        let (completed, trace) = self.runner().run(origin, call, &self.private).await;
+        self.trace.merge(trace);
+        completed
     }
 
     /// What `not` and `env` ask of a command, and the environment that it gets.

@@ -2,6 +2,7 @@
 
 pub mod asm;
 pub mod dialects;
+pub mod input_name;
 pub mod ir;
 pub mod locate;
 pub mod mir;
