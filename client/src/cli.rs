@@ -82,6 +82,23 @@ pub struct OutputArgs {
     pub verbose: bool,
 }
 
+#[derive(Args, Clone, Copy)]
+pub struct FailingArgs {
+    /// Run each test first, and leave alone those that pass
+    #[arg(long, overrides_with = "no_failing")]
+    failing: bool,
+    /// Take every stale test, even if mirctl.toml has `failing = true`
+    #[arg(long)]
+    no_failing: bool,
+}
+
+impl FailingArgs {
+    /// `None` leaves it to `mirctl.toml`.
+    pub fn choice(self) -> Option<bool> {
+        (self.failing || self.no_failing).then_some(self.failing)
+    }
+}
+
 #[derive(Args)]
 pub struct BatchArgs {
     /// Tests, folders of tests, or @FILE for a file that lists them [default: .]
@@ -100,6 +117,8 @@ pub struct BatchArgs {
 
 #[derive(Args)]
 pub struct CheckArgs {
+    #[command(flatten)]
+    pub failing: FailingArgs,
     /// Print the changes as a unified diff
     #[arg(long)]
     pub diff: bool,
@@ -125,7 +144,7 @@ pub struct UpdateArgs {
     pub interactive: bool,
     /// Filter standard input to standard output, as the text of FILE, with confined tools
     #[arg(long, value_name = "FILE")]
-    #[arg(conflicts_with_all = ["paths", "changed", "interactive", "format", "diff", "stat", "patch"])]
+    #[arg(conflicts_with_all = ["paths", "changed", "interactive", "format", "diff", "stat", "patch", "failing"])]
     pub stdin_path: Option<PathBuf>,
     #[command(flatten)]
     pub check: CheckArgs,
@@ -162,6 +181,8 @@ pub struct StatusArgs {
     /// Keep printing changes
     #[arg(long)]
     pub follow: bool,
+    #[command(flatten)]
+    pub failing: FailingArgs,
     #[command(flatten)]
     pub output: OutputArgs,
 }

@@ -8,6 +8,7 @@ mod clang;
 mod confinement;
 mod daemon;
 mod editors;
+mod failing;
 mod faults;
 mod guard;
 mod inputs;

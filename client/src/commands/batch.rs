@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use mirctl_proto::{
-    Diff, FileStatus, Mode, ProcessRequest, Report, StatusCount, Summary, encode_path,
+    Diff, FileStatus, Mode, ProcessRequest, Report, Settings, StatusCount, Summary, encode_path,
 };
 
 use crate::build_tree::BuildTrees;
@@ -14,6 +14,9 @@ use crate::cli::{BatchArgs, CheckArgs, Format, TestArgs};
 use crate::paths::Namer;
 use crate::report::{self, Reporter};
 use crate::{Outcome, connection, git, paths};
+
+/// What a file that has just been updated is found to be, without and with `--failing`.
+const CURRENT: [FileStatus; 2] = [FileStatus::Unchanged, FileStatus::Pass];
 
 /// The reports, by path, and their sum.
 pub struct Results {
@@ -49,7 +52,10 @@ pub fn regeneration(
 ) -> anyhow::Result<(ProcessRequest, Reporter)> {
     let given = [&args.batch.paths[..], &args.generator.script.swallowed_paths].concat();
     let (mut request, reporter) = prepare(&args.batch, &given, mode, shows_diff)?;
-    request.settings = request.settings.map(|settings| args.generator.add_to(settings));
+    request.settings = request.settings.map(|settings| Settings {
+        failing: args.failing.choice(),
+        ..args.generator.add_to(settings)
+    });
     request.stat = args.stat;
     request.set_diff(match shows_diff || args.patch.is_some() {
         true if args.hide_renaming => Diff::WithoutRenaming,
@@ -118,8 +124,8 @@ pub async fn process(request: ProcessRequest, reporter: &Reporter) -> anyhow::Re
         while let Some(mut event) = events.message().await? {
             for report in std::mem::take(&mut event.reports) {
                 let earlier = reports.get(&report.path).map(Report::status);
-                let stays_updated = earlier == Some(FileStatus::Updated)
-                    && report.status() == FileStatus::Unchanged;
+                let stays_updated =
+                    earlier == Some(FileStatus::Updated) && CURRENT.contains(&report.status());
                 if earlier != Some(report.status()) && !stays_updated {
                     reporter.announce(&report);
                 }
@@ -137,21 +143,26 @@ pub async fn process(request: ProcessRequest, reporter: &Reporter) -> anyhow::Re
     let summary = summary.await;
     reporter.clear_progress();
     let mut results = Results { reports: reports.into_values().collect(), summary: summary? };
-    results.count_updates(FileStatus::Unchanged);
+    results.count_updates(&CURRENT);
     Ok(results)
 }
 
 impl Results {
-    /// Counts as updated the files that were written outside the summary's request, which took them for `other`.
-    pub fn count_updates(&mut self, other: FileStatus) {
+    /// Counts as updated the files that were written outside the summary's request, which took
+    /// them for one of `others`.
+    pub fn count_updates(&mut self, others: &[FileStatus]) {
         let updated =
             self.reports.iter().filter(|report| report.status() == FileStatus::Updated).count()
                 as u32;
         let mut counts: BTreeMap<_, _> =
             self.summary.counts.iter().map(|count| (count.status(), count.files)).collect();
-        let uncounted =
+        let mut uncounted =
             updated.saturating_sub(counts.insert(FileStatus::Updated, updated).unwrap_or_default());
-        counts.entry(other).and_modify(|files| *files = files.saturating_sub(uncounted));
+        for other in others {
+            let files = counts.entry(*other).or_default();
+            let moved = uncounted.min(*files);
+            (*files, uncounted) = (*files - moved, uncounted - moved);
+        }
         let counts = counts.into_iter().filter(|(_, files)| *files > 0);
         self.summary.counts =
             counts.map(|(status, files)| StatusCount { status: status.into(), files }).collect();

@@ -48,7 +48,9 @@ pub async fn review(args: &CheckArgs) -> anyhow::Result<Outcome> {
                     diff: Diff::None.into(),
                     ..request.clone()
                 };
-                match batch::process(write, &reporter).await?.reports.pop() {
+                let mut written = batch::process(write, &reporter).await?;
+                results.summary.still_failing += written.summary.still_failing;
+                match written.reports.pop() {
                     Some(written) if written.status() == FileStatus::Updated => **report = written,
                     _ => reporter.print(&format!(
                         "{}: not written, since it or its tools changed after it was shown\n",
@@ -63,7 +65,7 @@ pub async fn review(args: &CheckArgs) -> anyhow::Result<Outcome> {
             "to review what you skipped: mirctl update --interactive --{undecided}\n"
         ));
     }
-    results.count_updates(FileStatus::Stale);
+    results.count_updates(&[FileStatus::Stale]);
     Ok(reporter.finish(&results.reports, &results.summary))
 }
 

@@ -61,6 +61,7 @@ pub async fn status(args: &StatusArgs) -> anyhow::Result<Outcome> {
         paths: paths::encode(&args.paths)?,
         wait: args.wait,
         follow: args.follow,
+        failing: args.failing.choice(),
         omit_clean: is_text && !args.output.verbose,
     };
     connection::call(async |mut client| {

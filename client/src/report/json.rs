@@ -14,6 +14,8 @@ struct Row<'a> {
     status: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     script: Option<&'a str>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    passes_as_it_is: bool,
     compiled: u32,
     cached: u32,
     diagnostics: Vec<Diagnostic<'a>>,
@@ -60,6 +62,7 @@ pub fn row(report: &Report, namer: &Namer) -> String {
         path: namer.name(&report.path).to_string_lossy(),
         status: report.status().word(),
         script: report.script.as_deref(),
+        passes_as_it_is: report.passes_as_it_is,
         compiled: report.compiled,
         cached: report.cached,
         diagnostics: diagnostics.collect(),

@@ -74,6 +74,18 @@ pub fn located(path: &[u8], diagnostic: &Diagnostic, label: &str, namer: &Namer)
     )
 }
 
+/// Says how many of the stale tests pass with their old checks, if any do.
+fn passing_line(summary: &Summary) -> String {
+    let is_written = summary.counts.iter().any(|count| count.status() == FileStatus::Updated);
+    let what = match summary.passing_as_they_are {
+        0 => return String::new(),
+        count if is_written => format!("{count} of the updated tests passed before"),
+        1 => "1 of the stale tests still passes".to_owned(),
+        count => format!("{count} of the stale tests still pass"),
+    };
+    format!("{what}; --failing leaves such tests alone\n")
+}
+
 impl Reporter {
     pub fn new(output: OutputArgs, namer: Namer, is_stdout_data: bool) -> Reporter {
         Reporter {
@@ -201,12 +213,13 @@ impl Reporter {
         };
         _ = stdout().write_all(rows.as_bytes());
         warn(&summary.warnings);
+        self.print(&passing_line(summary));
         self.print(&self.summary_line(summary));
         if summary.lacking_tools > 0 {
             return Outcome::ToolMissing;
         }
         let has_findings = summary.counts.iter().any(|count| count.status().is_finding());
-        Outcome::findings_if(has_findings || summary.beyond_mirctl > 0)
+        Outcome::findings_if(has_findings || summary.beyond_mirctl + summary.still_failing > 0)
     }
 
     fn summary_line(&self, summary: &Summary) -> String {
@@ -221,6 +234,9 @@ impl Reporter {
         let mut line = counts.join(", ");
         if summary.omitted_with_warnings > 0 {
             line += &format!(" ({} with warnings, which -v shows)", summary.omitted_with_warnings);
+        }
+        if summary.still_failing > 0 {
+            line += &format!("; {} updated but still failing", summary.still_failing);
         }
         if summary.by_scripts > 0 {
             line += &format!("; {} by the checkout's scripts", summary.by_scripts);

@@ -12,6 +12,7 @@ use mirctl_checks::Diagnostic;
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
+use super::approach::{Answers, Approach};
 use super::evaluate::evaluate;
 use super::job::TestText;
 use super::{ATTEMPTS, Purpose, Review, Test, history};
@@ -27,6 +28,9 @@ const WINDOW_FOR_EACH_JOB: u32 = 6 << 10;
 const SMALLEST_SHARE: u32 = 128;
 /// A command on this many tests or fewer never queues.
 const FEW: usize = 2;
+/// How many of the longest tests, for each job, have their RUN lines run side by side although
+/// they may well fail.
+const SIDE_BY_SIDE_FOR_EACH_JOB: usize = 2;
 const EDIT_POLL: Duration = Duration::from_millis(200);
 
 /// Whether a stale test is written.
@@ -65,8 +69,8 @@ impl Batch {
     pub fn triage(&self, tests: Vec<Test>) -> (Vec<Report>, Vec<Test>) {
         let engine = &self.request.engine;
         let (mut ready, mut work) = (Vec::with_capacity(tests.len()), Vec::new());
-        for test in tests {
-            match self.answer(&test) {
+        for mut test in tests {
+            match test.known.take().and_then(|report| self.answer(*report)) {
                 Some(report) => ready.push(report),
                 None => work.push(test),
             }
@@ -82,14 +86,9 @@ impl Batch {
         (ready, work)
     }
 
-    fn answer(&self, test: &Test) -> Option<Report> {
-        // A watch would only reach the same uncacheable verdict again.
-        let verdict = test
-            .verdict
-            .as_ref()
-            .filter(|verdict| !verdict.is_uncacheable || self.order == Order::Background)?;
-        let mut report = verdict.cached_report(&test.path);
-        if verdict.status == Status::Stale {
+    fn answer(&self, known: Report) -> Option<Report> {
+        let mut report = known.recalled();
+        if report.status == Status::Stale {
             (self.writing == Writing::Never).then_some(())?;
             self.review.recall(&self.request.engine, &mut report)?;
         }
@@ -169,7 +168,7 @@ impl Batch {
         };
         // Nobody could interrupt an endless run under a watch, so an edit to its test does.
         let mut report = tokio::select! {
-            report = evaluate(request, text, request.policy, priority) => report?,
+            report = self.follow(test.approach, text, priority) => report?,
             () = edit_of(path, old.stamp), if request.policy == Policy::Unattended => {
                 return Err(RunError::Edited);
             }
@@ -184,8 +183,57 @@ impl Batch {
             let written =
                 TestText { bytes: &new, is_named: false, purpose: Purpose::Generate, ..text };
             _ = evaluate(request, written, Policy::LookUp, priority).await;
+            if test.approach == Approach::RegenerateFailing && !report.new_text_passes {
+                return Ok(self.run_again(report, written, priority).await);
+            }
         }
         Ok(report)
+    }
+
+    /// Evaluates a text for each purpose that the approach asks for.
+    async fn follow(
+        &self,
+        approach: Approach,
+        text: TestText<'_>,
+        priority: Priority,
+    ) -> Result<Report, RunError> {
+        let request = &self.request;
+        // After the longest tests, there are enough in flight to keep every core busy.
+        let is_crowded = priority.rank >= SIDE_BY_SIDE_FOR_EACH_JOB * request.quota.jobs
+            && request.remotes.workers.is_none();
+        let mut answers = Answers::default();
+        loop {
+            let purpose = match approach.conclude(&answers) {
+                Ok(report) => return Ok(report),
+                Err(Purpose::Test) if is_crowded && approach == Approach::RegenerateFailing => {
+                    Purpose::TestInOrder
+                }
+                Err(purpose) => purpose,
+            };
+            let text = TestText { purpose, ..text };
+            answers.set(purpose, evaluate(request, text, request.policy, priority).await?);
+        }
+    }
+
+    /// Adds an error if a test that was regenerated because it failed still does. A RUN line that
+    /// generates no checks may be the cause.
+    async fn run_again(
+        &self,
+        updated: Report,
+        written: TestText<'_>,
+        priority: Priority,
+    ) -> Report {
+        let text = TestText { purpose: Purpose::Test, ..written };
+        let tested = evaluate(&self.request, text, self.request.policy, priority).await;
+        let tested = tested.unwrap_or_else(|error| {
+            Report::failure(updated.path.clone(), Status::Fail, error.to_string())
+        });
+        let mut report = Report { lacks_tool: tested.lacks_tool, ..updated }.with_runs_of(&tested);
+        let errors = tested.diagnostics.into_iter().filter(Diagnostic::is_error);
+        report.diagnostics.extend(errors.map(|Diagnostic { line, message, .. }| {
+            Diagnostic::error(line, format!("it still fails: {message}"))
+        }));
+        report
     }
 
     fn write(&self, report: &mut Report, old: &Snapshot, new: &[u8]) -> Result<bool, RunError> {

@@ -20,6 +20,7 @@ use crate::settings::Policy;
 use crate::verdict::{Report, Status, Verdict};
 
 fn verdict_key(folder: &Folder, purpose: Purpose, path: &Path, digest: &Hash) -> Hash {
+    let purpose = purpose.as_stored();
     Key::new("verdict").hash(&folder.digest).bytes([purpose as u8]).text(path).hash(digest).finish()
 }
 
@@ -84,7 +85,7 @@ fn recall(engine: &Engine, folder: &Folder, text: TestText, digest: &Hash) -> Op
         Some(id) => Some(engine.cache().store.get(Table::Texts, id.as_bytes())?.into()),
         None => None,
     };
-    Some(Report { new_text, ..verdict.cached_report(text.path) })
+    Some(Report { new_text, ..verdict.first_report(text.path).recalled() })
 }
 
 /// Takes a test through the pipeline, with no cached verdict.
@@ -95,7 +96,7 @@ pub async fn conclude(
 ) -> Result<Report, RunError> {
     let result = match text.purpose {
         Purpose::Generate => generate::regenerate(job, text, trace).await,
-        Purpose::Test => lit::run(job, text, trace).await,
+        Purpose::Test | Purpose::TestInOrder => lit::run(job, text, trace).await,
     };
     let failed = |diagnostic| text.report(text.purpose.failure(), vec![diagnostic]);
     let (line, error) = match result {
@@ -107,13 +108,13 @@ pub async fn conclude(
         Err(EarlyExit::Error(line, error)) => (line, error),
     };
     trace.is_uncacheable = true;
+    let unfinished =
+        |message| Report { is_unfinished: true, ..failed(Diagnostic::error(line, message)) };
     match error {
-        RunError::Failed(message) => Ok(failed(Diagnostic::error(line, message))),
-        RunError::MissingTool(message) => {
-            Ok(Report { lacks_tool: true, ..failed(Diagnostic::error(line, message)) })
-        }
+        RunError::Failed(message) => Ok(unfinished(message)),
+        RunError::MissingTool(message) => Ok(Report { lacks_tool: true, ..unfinished(message) }),
         RunError::Held(why) => {
-            let command = if text.purpose == Purpose::Test { "test" } else { "update" };
+            let command = if text.purpose == Purpose::Generate { "update" } else { "test" };
             let message = format!("held back because {why}; run `mirctl {command}` on it");
             Ok(text.report(Status::Held, vec![Diagnostic::warning(line, message)]))
         }
@@ -131,7 +132,11 @@ fn keep(
     trace: Trace,
 ) -> Report {
     if job.policy != Policy::LookUp {
-        history::keep(engine.cache(), text, &trace);
+        history::keep(
+            engine.cache(),
+            TestText { purpose: text.purpose.as_stored(), ..text },
+            &trace,
+        );
     }
     report.change_id =
         report.new_text.as_ref().map(|new| Key::new("change").hash(digest).bytes(new).finish());
@@ -150,6 +155,8 @@ fn keep(
         cached: trace.cached,
         change_id: report.change_id,
         first_stale_line: report.first_stale_line,
+        new_text_passes: report.new_text_passes,
+        is_unfinished: report.is_unfinished,
         inputs: trace.inputs.into_iter().collect(),
         is_uncacheable: trace.is_uncacheable,
     };

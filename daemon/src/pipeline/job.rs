@@ -17,14 +17,22 @@ use crate::verdict::{Report, Status};
 pub enum Purpose {
     Generate,
     Test,
+    /// As `Test`, with the same verdict, but no RUN line starts until those above it have passed.
+    /// That is less work for a test that fails.
+    TestInOrder,
 }
 
 impl Purpose {
     pub fn failure(self) -> Status {
         match self {
             Purpose::Generate => Status::Refused,
-            Purpose::Test => Status::Fail,
+            Purpose::Test | Purpose::TestInOrder => Status::Fail,
         }
+    }
+
+    /// The purpose that its verdicts and its history are kept under.
+    pub fn as_stored(self) -> Purpose {
+        if self == Purpose::TestInOrder { Purpose::Test } else { self }
     }
 }
 

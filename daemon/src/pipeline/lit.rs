@@ -5,7 +5,7 @@ use futures::future::join_all;
 use mirctl_checks::Diagnostic;
 use mirctl_runline::{Command, CommandList, Redirect, RunLine, Script, TOOLS, Truth, Word};
 
-use super::job::{EarlyExit, Job, TestText};
+use super::job::{EarlyExit, Job, Purpose, TestText};
 use super::requirements::UnmetRequirement;
 use crate::run::{Style, TestFile, Trace};
 use crate::shell::{Failure, PastedInput, Reproduction, Shell};
@@ -22,23 +22,31 @@ pub struct Prepared {
     looks_independent: bool,
 }
 
+/// The first RUN line of a test that failed.
+struct FailedLine {
+    diagnostic: Diagnostic,
+    is_crash: bool,
+}
+
 pub async fn run(
     job: Job<'_>,
     input: TestText<'_>,
     trace: &mut Trace,
 ) -> Result<Report, EarlyExit> {
     let test = job.quota().compute_on(input.bytes.len(), || prepare(job, input)).await?;
-    let failure = test.run_all(job, trace).await?;
+    let side_by_side = test.looks_independent && input.purpose != Purpose::TestInOrder;
+    let failure = test.run_all(job, side_by_side, trace).await?;
+    let is_unfinished = failure.as_ref().is_some_and(|failure| failure.is_crash);
     let (status, diagnostic) = match (failure, test.expected_to_fail) {
         (None, false) => (Status::Pass, None),
         (Some(_), true) => (Status::Xfail, None),
-        (Some(failure), false) => (Status::Fail, Some(failure)),
+        (Some(failure), false) => (Status::Fail, Some(failure.diagnostic)),
         (None, true) => (
             Status::Xpass,
             Some(Diagnostic::error(None, "it passes but is marked XFAIL; remove the mark")),
         ),
     };
-    Ok(input.report(status, diagnostic.into_iter().collect()))
+    Ok(Report { is_unfinished, ..input.report(status, diagnostic.into_iter().collect()) })
 }
 
 pub fn prepare(job: Job, input: TestText) -> Result<Prepared, EarlyExit> {
@@ -130,14 +138,15 @@ impl Prepared {
             .map_err(|error| EarlyExit::Error(Some(run.line), error))
     }
 
-    /// Gives the first failure. Lines that look independent run side by side. If one is then seen
+    /// Gives the first failure. If a line that ran side by side with the others is seen
     /// to leave a file that a later one could read, they run again in order.
     async fn run_all(
         &self,
         job: Job<'_>,
+        side_by_side: bool,
         trace: &mut Trace,
-    ) -> Result<Option<Diagnostic>, EarlyExit> {
-        if self.looks_independent {
+    ) -> Result<Option<FailedLine>, EarlyExit> {
+        if side_by_side {
             let results =
                 join_all(self.lines.chunks(1).map(|line| self.run_in_order(job, line))).await;
             let has_written = results.iter().rev().skip(1).any(|(_, trace)| trace.has_written);
@@ -155,7 +164,7 @@ impl Prepared {
         &self,
         job: Job<'_>,
         lines: &[(RunLine, CommandList)],
-    ) -> (Result<Option<Diagnostic>, EarlyExit>, Trace) {
+    ) -> (Result<Option<FailedLine>, EarlyExit>, Trace) {
         let mut shell = self.shell(job);
         if let Err(error) = shell.prepare_for("", lines.iter().map(|(_, list)| list)) {
             return (Err(EarlyExit::Error(None, error.into())), shell.trace);
@@ -177,7 +186,7 @@ impl Prepared {
         job: Job,
         lines: &[(RunLine, CommandList)],
         failure: &Failure,
-    ) -> Diagnostic {
+    ) -> FailedLine {
         let reproduction = Reproduction {
             lines: lines.iter().map(|(_, list)| list).collect(),
             input: PastedInput::Nothing,
@@ -191,6 +200,7 @@ impl Prepared {
             "{}\n  RUN line at line {line}: {text}\n  to reproduce:{commands}",
             failure.describe()
         );
-        Diagnostic::error(Some(failure.line.unwrap_or(*line)), message)
+        let diagnostic = Diagnostic::error(Some(failure.line.unwrap_or(*line)), message);
+        FailedLine { diagnostic, is_crash: failure.is_crash }
     }
 }

@@ -1,5 +1,6 @@
 //! The one way that data takes, whoever asks: read, plan, look up or run, render, guard, write.
 
+mod approach;
 mod batch;
 mod evaluate;
 mod generate;

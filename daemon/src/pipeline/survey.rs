@@ -11,12 +11,14 @@ use anyhow::ensure;
 use foldhash::{HashSet, HashSetExt};
 
 use super::Purpose;
+use super::approach::{Answers, Approach};
 use super::evaluate::known_verdict;
 use super::new_test::awaits_first_checks;
 use crate::files::{Stamp, walk};
 use crate::request::{Folder, Request};
 use crate::schedule::CORES;
-use crate::verdict::{Report, Status, Verdict};
+use crate::settings::Policy;
+use crate::verdict::Report;
 
 /// How many files a thread takes at a time.
 const CHUNK: usize = 64;
@@ -24,22 +26,25 @@ const CHUNK: usize = 64;
 /// Which files of a folder are meant, and what for.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Selection {
-    /// Those with a generated header, to regenerate.
+    /// Those with a generated header, to regenerate: all of them, or those that fail.
     Generated,
     /// Those that lit would run, to run.
     Runnable,
     /// The generated ones to regenerate, and the others to run.
     Both,
-    /// As `Both`, and a generated test whose checks are current is then run too.
+    /// As `Both`, and the generated ones are run too.
     Watched,
+    /// As `Watched`, but it heeds the setting to take only the tests that fail.
+    Status,
 }
 
 impl Selection {
     pub fn purpose(self, is_generated: bool) -> Purpose {
         match self {
             Selection::Generated => Purpose::Generate,
-            Selection::Both | Selection::Watched if is_generated => Purpose::Generate,
-            Selection::Runnable | Selection::Both | Selection::Watched => Purpose::Test,
+            Selection::Runnable => Purpose::Test,
+            _ if is_generated => Purpose::Generate,
+            _ => Purpose::Test,
         }
     }
 }
@@ -49,8 +54,11 @@ pub struct Test {
     pub stamp: Stamp,
     /// The user asked for this very test, and not for its folder.
     pub is_named: bool,
+    /// What is done with it first.
     pub purpose: Purpose,
-    pub verdict: Option<Arc<Verdict>>,
+    pub approach: Approach,
+    /// What its verdicts said when they were reached, if they still hold and are enough.
+    pub known: Option<Box<Report>>,
 }
 
 #[derive(Default)]
@@ -70,6 +78,23 @@ struct Candidate {
 }
 
 impl Candidate {
+    fn approach(&self, selection: Selection, folder: &Folder, is_generated: bool) -> Approach {
+        // Someone who names a test has usually edited it, and new code has no checks to fail.
+        let is_listed = self.metadata.is_some() && selection == Selection::Generated;
+        let only_failing =
+            folder.context.settings.failing.unwrap_or(folder.only_failing && !is_listed);
+        match (selection, selection.purpose(is_generated)) {
+            (Selection::Generated | Selection::Status, Purpose::Generate) if only_failing => {
+                Approach::RegenerateFailing
+            }
+            (Selection::Generated, _) if !self.is_named => Approach::RegenerateThenRunStale,
+            (Selection::Watched | Selection::Status, Purpose::Generate) => {
+                Approach::RegenerateAndRun
+            }
+            (_, purpose) => Approach::Only(purpose),
+        }
+    }
+
     /// Its path from the folder that the user named.
     fn inner_path(&self) -> &Path {
         Path::new(OsStr::from_bytes(&self.path.as_os_str().as_bytes()[self.named_length..]))
@@ -220,19 +245,27 @@ impl Survey {
             _ => return Ok(()),
         };
         let folder = folder.map_or_else(open_folder, Ok)?;
-        let known =
-            |purpose| known_verdict(&request.engine, &folder, purpose, path, &content.digest?);
-        let mut purpose = selection.purpose(content.is_generated);
-        let mut verdict = known(purpose).filter(|verdict| verdict.author.suffices(*is_named));
-        if selection == Selection::Watched
-            && verdict.as_ref().is_some_and(|verdict| verdict.status == Status::Unchanged)
-        {
-            let of_test = known(Purpose::Test);
-            if !of_test.as_ref().is_some_and(|verdict| verdict.status.is_clean()) {
-                (purpose, verdict) = (Purpose::Test, of_test);
+        let approach = candidate.approach(selection, &folder, content.is_generated);
+        let purpose = match approach {
+            Approach::RegenerateFailing => Purpose::Test,
+            _ => selection.purpose(content.is_generated),
+        };
+        let known = |purpose| {
+            known_verdict(&request.engine, &folder, purpose, path, &content.digest?)
+                .filter(|verdict| verdict.author.suffices(*is_named))
+                // A watch would only reach the same uncacheable verdict again.
+                .filter(|verdict| !verdict.is_uncacheable || request.policy == Policy::Unattended)
+        };
+        let mut answers = Answers::default();
+        let known = loop {
+            match approach.conclude(&answers).map_err(|next| (next, known(next))) {
+                Ok(report) => break Some(report.into()),
+                Err((next, Some(verdict))) => answers.set(next, verdict.first_report(path)),
+                Err((_, None)) => break None,
             }
-        }
-        self.tests.push(Test { path: path.clone(), stamp, is_named: *is_named, purpose, verdict });
+        };
+        let (path, is_named) = (path.clone(), *is_named);
+        self.tests.push(Test { path, stamp, is_named, purpose, approach, known });
         Ok(())
     }
 

@@ -42,6 +42,8 @@ pub struct Folder {
     /// Those of its checkout, if it is in one.
     pub scripts: Option<Arc<Scripts>>,
     pub neighbours: Neighbours,
+    /// Its `mirctl.toml` says to regenerate only the tests that fail.
+    pub only_failing: bool,
     /// Covers all the settings that a verdict on one of its tests rests on.
     pub digest: Hash,
 }
@@ -121,6 +123,7 @@ impl Folder {
             obstacle,
             lit,
             neighbours: Neighbours::default(),
+            only_failing: config.failing,
             digest,
             context,
         }

@@ -38,6 +38,7 @@ impl From<proto::Settings> for Settings {
             jobs: (settings.jobs > 0).then_some(settings.jobs as usize),
             script_flags: settings.script_flags,
             generator: settings.generator,
+            failing: settings.failing,
             force: settings.force,
             fix_prefixes: settings.fix_prefixes,
             convert: settings.convert,
@@ -96,6 +97,7 @@ impl From<Report> for proto::Report {
             diagnostics: diagnostics(report.diagnostics),
             diff: report.diff,
             changes: report.changes.into_iter().map(function_change).collect(),
+            passes_as_it_is: report.passes_as_it_is,
             first_stale_line: report.first_stale_line,
             change_id: report.change_id.map(|id| id.as_bytes().to_vec()).unwrap_or_default(),
         }

@@ -13,7 +13,7 @@ use super::Sender;
 use super::convert;
 use super::tally::Tally;
 use crate::pipeline::{
-    self, ATTEMPTS, Batch, Diff, Order, Purpose, Query, Review, Selection, Survey, Writing,
+    self, ATTEMPTS, Batch, Diff, Order, Query, Review, Selection, Survey, Writing,
 };
 use crate::request::Request;
 use crate::verdict::Report;
@@ -59,7 +59,7 @@ pub async fn process(
     loop {
         let survey =
             block_in_place(|| Survey::take(&request, &paths, selection, message.only_tests))?;
-        if !progress.work_through(&batch, survey, selection.purpose(true)).await {
+        if !progress.work_through(&batch, survey).await {
             break;
         }
         let Some(tool) = block_in_place(|| request.take_replaced_tool()) else { break };
@@ -95,14 +95,12 @@ struct Progress {
 
 impl Progress {
     /// Says whether any test needed more than its cached verdict.
-    async fn work_through(&mut self, batch: &Batch, survey: Survey, purpose: Purpose) -> bool {
+    async fn work_through(&mut self, batch: &Batch, survey: Survey) -> bool {
         let (mut ready, work) = block_in_place(|| batch.triage(survey.tests));
         ready.extend(survey.unreadable);
         self.total = (ready.len() + work.len()) as u32;
         self.send(&mut ready);
-        if work.is_empty() {
-            return false;
-        }
+        let Some(purpose) = work.first().map(|test| test.purpose) else { return false };
         let (finished, mut reports) = mpsc::unbounded_channel();
         let forward = async {
             let mut heartbeat = interval_at(Instant::now() + HEARTBEAT, HEARTBEAT);

@@ -26,7 +26,8 @@ pub async fn status(
     let mut shown: Option<StatusSnapshot> = None;
     loop {
         let start = Instant::now();
-        let snapshot = tokio::task::block_in_place(|| StatusSnapshot::take(&watches, &paths));
+        let snapshot =
+            tokio::task::block_in_place(|| StatusSnapshot::take(&watches, &paths, message.failing));
         if let Some(earlier) = &shown {
             let reports: Vec<_> =
                 snapshot.changes_since(earlier).into_iter().map(Into::into).collect();

@@ -29,7 +29,8 @@ impl Tally {
     fn count(&mut self, mut report: Report) -> Option<proto::Report> {
         let earlier =
             if self.unclean.is_empty() { None } else { self.unclean.remove(&report.path) };
-        let stays_updated = (earlier, report.status) == (Some(Status::Updated), Status::Unchanged);
+        let stays_updated = earlier == Some(Status::Updated)
+            && matches!(report.status, Status::Unchanged | Status::Pass);
         if stays_updated {
             report.status = Status::Updated;
         }
@@ -42,6 +43,9 @@ impl Tally {
         self.summary.beyond_mirctl += u32::from(report.is_beyond_mirctl());
         self.summary.by_scripts += u32::from(report.author.script().is_some());
         self.summary.lacking_tools += u32::from(report.lacks_tool);
+        self.summary.passing_as_they_are += u32::from(report.passes_as_it_is);
+        self.summary.still_failing +=
+            u32::from(report.status == Status::Updated && report.has_error());
         let is_omitted = self.omit_clean && report.status.is_clean() && earlier.is_none();
         let has_warnings = report.status == Status::Unchanged && !report.diagnostics.is_empty();
         self.summary.omitted_with_warnings += u32::from(is_omitted && has_warnings);

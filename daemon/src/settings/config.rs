@@ -15,6 +15,7 @@ pub const CONFIG_FILE: &str = "mirctl.toml";
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Config {
     pub llvm_bin: Option<PathBuf>,
+    pub failing: bool,
     pub fork_server: Option<bool>,
     pub timeout: Option<u64>,
     pub remote: Option<String>,

@@ -51,6 +51,8 @@ pub struct Settings {
     /// Arguments for the checkout's script, which mirctl does not read.
     pub script_args: Vec<String>,
     pub generator: Option<String>,
+    /// Whether to regenerate only the tests that fail. `None` leaves that to `mirctl.toml`.
+    pub failing: Option<bool>,
     pub force: bool,
     pub fix_prefixes: bool,
     pub convert: bool,

@@ -25,6 +25,8 @@ pub struct Verdict {
     /// Identifies the old and the new text of a stale test. The store has the new one under it.
     pub change_id: Option<Hash>,
     pub first_stale_line: Option<u32>,
+    pub new_text_passes: bool,
+    pub is_unfinished: bool,
     pub inputs: Vec<Input>,
     /// A command must run the test again. Only a watch keeps such a verdict, for `status`: its
     /// runs are confined and observed, so the test was held, crashed or lacked a tool.
@@ -47,12 +49,9 @@ impl Verdict {
             diagnostics: self.diagnostics.clone(),
             change_id: self.change_id,
             first_stale_line: self.first_stale_line,
+            new_text_passes: self.new_text_passes,
+            is_unfinished: self.is_unfinished,
             ..Report::new(path.to_owned(), self.status)
         }
-    }
-
-    /// The report of a request that found the verdict.
-    pub fn cached_report(&self, path: &Path) -> Report {
-        Report { compiled: 0, cached: self.compiled + self.cached, ..self.first_report(path) }
     }
 }

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use blake3::Hash;
 use bytes::Bytes;
+use mirctl_checks::Diagnostic;
 use mirctl_checks::review::FunctionChange;
-use mirctl_checks::{Diagnostic, Severity};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
@@ -71,6 +71,12 @@ pub struct Report {
     pub first_stale_line: Option<u32>,
     /// Of a stale test, until it has been reviewed and written.
     pub new_text: Option<Bytes>,
+    /// Every RUN line has been seen to pass with the new text.
+    pub new_text_passes: bool,
+    /// It is stale, and yet passes.
+    pub passes_as_it_is: bool,
+    /// A tool crashed, or could not be run to its end.
+    pub is_unfinished: bool,
     /// One of LLVM's tools that the test needs is not built.
     pub lacks_tool: bool,
 }
@@ -89,14 +95,32 @@ impl Report {
             change_id: None,
             first_stale_line: None,
             new_text: None,
+            new_text_passes: false,
+            passes_as_it_is: false,
+            is_unfinished: false,
             lacks_tool: false,
         }
     }
 
+    /// The report of a later request, which finds every run in the cache.
+    pub fn recalled(self) -> Report {
+        Report { compiled: 0, cached: self.compiled + self.cached, ..self }
+    }
+
+    /// Also counts the runs of another report on the same test. Those that both needed count once.
+    pub fn with_runs_of(self, other: &Report) -> Report {
+        let compiled = self.compiled + other.compiled;
+        let needed = (self.compiled + self.cached).max(other.compiled + other.cached);
+        Report { compiled, cached: needed.saturating_sub(compiled), ..self }
+    }
+
+    pub fn has_error(&self) -> bool {
+        self.diagnostics.iter().any(Diagnostic::is_error)
+    }
+
     /// Whether it was skipped because mirctl cannot handle it, where lit or the script could.
     pub fn is_beyond_mirctl(&self) -> bool {
-        self.status == Status::Skipped
-            && self.diagnostics.iter().any(|diagnostic| diagnostic.severity == Severity::Error)
+        self.status == Status::Skipped && self.has_error()
     }
 
     pub fn failure(path: PathBuf, status: Status, message: String) -> Report {

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 
 use super::{Watch, Watches, real_or_given};
 use crate::pipeline::{Selection, Survey};
+use crate::request::Request;
+use crate::settings::{Policy, Settings};
 use crate::verdict::{Report, Status};
 
 #[derive(Default)]
@@ -17,8 +19,8 @@ pub struct StatusSnapshot {
 }
 
 impl StatusSnapshot {
-    /// Blocks. No `paths` means every watched file.
-    pub fn take(watches: &Watches, paths: &[PathBuf]) -> StatusSnapshot {
+    /// Blocks. No `paths` means every watched file. `failing` is as in [`Settings`].
+    pub fn take(watches: &Watches, paths: &[PathBuf], failing: Option<bool>) -> StatusSnapshot {
         let mut snapshot = StatusSnapshot::default();
         let paths: Vec<_> = paths.iter().map(|path| real_or_given(path)).collect();
         for watch in watches.list() {
@@ -28,7 +30,7 @@ impl StatusSnapshot {
                 true => vec![folder.clone()],
                 false => paths.iter().filter(|path| path.starts_with(folder)).cloned().collect(),
             };
-            if let Err(error) = snapshot.add(watches, &watch, &scope) {
+            if let Err(error) = snapshot.add(watches, &watch, &scope, failing) {
                 snapshot.reports.insert(
                     folder.clone(),
                     Report::failure(folder.clone(), Status::Refused, format!("{error:#}")),
@@ -38,19 +40,25 @@ impl StatusSnapshot {
         snapshot
     }
 
-    fn add(&mut self, watches: &Watches, watch: &Watch, scope: &[PathBuf]) -> anyhow::Result<()> {
+    fn add(
+        &mut self,
+        watches: &Watches,
+        watch: &Watch,
+        scope: &[PathBuf],
+        failing: Option<bool>,
+    ) -> anyhow::Result<()> {
         self.is_saving |= watch.saves.try_write().is_err();
-        let request = watch.request(&watches.engine)?;
-        let survey = Survey::take(&request, scope, Selection::Watched, true)?;
-        if survey.tests.iter().any(|test| test.verdict.is_none()) {
+        let settings = Settings { failing, ..watch.registration.settings.clone() };
+        let request = Request::new(watches.engine.clone(), settings, Policy::Unattended)?;
+        let survey = Survey::take(&request, scope, Selection::Status, true)?;
+        if survey.tests.iter().any(|test| test.known.is_none()) {
             // Events are only hints, and one may have been missed.
             watch.sweep_wanted.notify_one();
         }
-        let reports = survey.tests.into_iter().map(|test| match test.verdict {
-            Some(verdict) => {
-                let mut report = verdict.first_report(&test.path);
+        let reports = survey.tests.into_iter().map(|test| match test.known {
+            Some(mut report) => {
                 watch.unwritten.explain(&mut report, &test.stamp);
-                report
+                *report
             }
             None => Report::new(test.path, Status::Pending),
         });

@@ -11,8 +11,7 @@ use super::Watch;
 use crate::engine::Engine;
 use crate::pipeline::{Batch, Order, Selection, Survey};
 
-/// A generated test is regenerated in one round and run in the next. A third catches what changed
-/// meanwhile.
+/// The later rounds catch what changed during the one before.
 const ROUNDS: usize = 3;
 
 /// The tests that one round works on, which other sweeps leave alone until each is finished.

@@ -86,7 +86,8 @@ impl<'a> Authority<'a> {
             Answer::Accepted(report) if edited.is_some() => {
                 let new_text = report.new_text.or(own.new_text).filter(|new| new != input.bytes);
                 let status = if new_text.is_some() { Status::Stale } else { Status::Unchanged };
-                return Ok(Report { new_text, status, author: report.author, ..own });
+                let author = report.author;
+                return Ok(Report { new_text, status, author, new_text_passes: false, ..own });
             }
             Answer::Accepted(report) => return Ok(report),
             Answer::Failed(why) if passes => why,

@@ -50,11 +50,16 @@ async fn by_generator(
         attempt = renderer.advise(&plan, attempt, trace).await?;
     }
     let is_refused = attempt.is_refused();
-    let Attempt { new_text, mut diagnostics, .. } = attempt;
+    let Attempt { new_text, mut diagnostics, passes, .. } = attempt;
+    let new_text_passes = passes && planned.plan.lines().len() == planned.run_lines.len();
     diagnostics.extend(warning);
     Ok(match new_text {
         _ if is_refused => input.report(Status::Refused, diagnostics),
-        Some(text) => Report { new_text: Some(text), ..input.report(Status::Stale, diagnostics) },
+        Some(text) => Report {
+            new_text: Some(text),
+            new_text_passes,
+            ..input.report(Status::Stale, diagnostics)
+        },
         None => input.report(Status::Unchanged, diagnostics),
     })
 }
