@@ -26,6 +26,8 @@ pub enum Command {
     Check(CheckArgs),
     /// Run tests as lit would
     Test(TestArgs),
+    /// Compare the code from two builds of llc: instructions, spills, registers and more
+    Compare(CompareArgs),
     /// Keep the results for some folders ready, until `unwatch`
     Watch(WatchArgs),
     /// End watches
@@ -72,7 +74,7 @@ pub enum Format {
     Github,
 }
 
-#[derive(Args, Clone, Copy)]
+#[derive(Args, Clone, Copy, Default)]
 pub struct OutputArgs {
     /// How to report
     #[arg(long, value_enum, default_value_t)]
@@ -157,6 +159,40 @@ pub struct TestArgs {
     pub junit: Option<PathBuf>,
     #[command(flatten)]
     pub batch: BatchArgs,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
+pub enum CompareFormat {
+    #[default]
+    Text,
+    /// One object, with every function that changed
+    Json,
+    /// Tables for a pull request
+    Markdown,
+}
+
+#[derive(Args)]
+pub struct CompareArgs {
+    /// Tests, folders of tests, or @FILE for a file that lists them [default: .]
+    #[arg(value_name = "PATH")]
+    pub paths: Vec<PathBuf>,
+    /// The llc to compare with, or its folder [default: the previous build, from the cache]
+    #[arg(long, value_name = "BIN")]
+    pub base: Option<PathBuf>,
+    /// Compare with the Nth build before this one, of those that mirctl has seen
+    #[arg(long, value_name = "N", default_value_t = 1, conflicts_with = "base")]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
+    pub builds_ago: u32,
+    /// How to report
+    #[arg(long, value_enum, default_value_t)]
+    pub format: CompareFormat,
+    /// The most entries in each list of text or Markdown
+    #[arg(long, value_name = "N", default_value_t = 15)]
+    pub top: usize,
+    #[command(flatten)]
+    pub tools: ToolArgs,
+    #[command(flatten)]
+    pub remote: RemoteArgs,
 }
 
 #[derive(Args)]

@@ -204,3 +204,8 @@ pub async fn stop(home: &Home, is_unwanted: impl Fn(&str) -> bool) -> anyhow::Re
     }
     Ok(true)
 }
+
+/// The error for a stream that ended before its summary.
+pub fn cut_short() -> anyhow::Error {
+    tonic::Status::cancelled("the daemon stopped before it had finished").into()
+}

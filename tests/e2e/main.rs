@@ -5,6 +5,7 @@
 mod cache;
 mod changed;
 mod clang;
+mod compare;
 mod confinement;
 mod daemon;
 mod editors;

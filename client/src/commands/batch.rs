@@ -75,15 +75,14 @@ pub async fn test(args: &TestArgs) -> anyhow::Result<Outcome> {
     Ok(reporter.finish(&results.reports, &results.summary))
 }
 
-fn prepare(
-    args: &BatchArgs,
+/// The absolute paths of the tests and folders that some arguments mean. A path in a build tree also
+/// chooses that build.
+pub fn resolve(
     given: &[PathBuf],
-    mode: Mode,
-    shows_diff: bool,
-) -> anyhow::Result<(ProcessRequest, Reporter)> {
+    settings: &mut Settings,
+) -> anyhow::Result<(Vec<PathBuf>, Namer)> {
     let mut paths = paths::expand(given)?;
     let namer = Namer::like(&paths);
-    let mut settings = args.remote.add_to(args.tools.settings()?)?;
     let mut build_trees = BuildTrees::default();
     for path in &mut paths {
         *path = paths::absolute(path)?;
@@ -91,6 +90,17 @@ fn prepare(
             settings.working_folder = Some(encode_path(&std::mem::replace(path, source)));
         }
     }
+    Ok((paths, namer))
+}
+
+fn prepare(
+    args: &BatchArgs,
+    given: &[PathBuf],
+    mode: Mode,
+    shows_diff: bool,
+) -> anyhow::Result<(ProcessRequest, Reporter)> {
+    let mut settings = args.remote.add_to(args.tools.settings()?)?;
+    let (mut paths, namer) = resolve(given, &mut settings)?;
     if let Some(revision) = &args.changed {
         let scope = if given.is_empty() { vec![git::top_folder(".".as_ref())?] } else { paths };
         paths = scope
@@ -138,7 +148,7 @@ pub async fn process(request: ProcessRequest, reporter: &Reporter) -> anyhow::Re
                 return Ok(summary);
             }
         }
-        Err(tonic::Status::cancelled("the daemon stopped before it had finished").into())
+        Err(connection::cut_short())
     });
     let summary = summary.await;
     reporter.clear_progress();

@@ -1,6 +1,7 @@
 //! One module for each family of commands.
 
 mod batch;
+mod compare;
 mod filter;
 mod inspect;
 mod interactive;
@@ -27,6 +28,7 @@ pub fn run(command: Command) -> anyhow::Result<Outcome> {
         Command::Update(args) => block_on(batch::regenerate(&args.check, Mode::Update)),
         Command::Check(args) => block_on(batch::regenerate(&args, Mode::Check)),
         Command::Test(args) => block_on(batch::test(&args)),
+        Command::Compare(args) => block_on(compare::compare(&args)),
         Command::Watch(args) => block_on(watch::watch(&args)),
         Command::Unwatch { folders } => block_on(watch::unwatch(&folders)),
         Command::Status(args) => block_on(watch::status(&args)),

@@ -3,9 +3,10 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use mirctl_proto::{OpcodeCount, Report};
+use mirctl_proto::Report;
 use serde::Serialize;
 
+use super::opcodes::by_opcode;
 use crate::paths::Namer;
 
 #[derive(Serialize)]
@@ -39,10 +40,6 @@ struct Change<'a> {
     kind: String,
     added: BTreeMap<&'a str, u32>,
     removed: BTreeMap<&'a str, u32>,
-}
-
-fn by_opcode(counts: &[OpcodeCount]) -> BTreeMap<&str, u32> {
-    counts.iter().map(|entry| (entry.opcode.as_str(), entry.count)).collect()
 }
 
 pub fn row(report: &Report, namer: &Namer) -> String {

@@ -1,8 +1,10 @@
 //! Reports for people and for programs.
 
+pub mod comparison;
 mod github;
 mod json;
 mod junit;
+mod opcodes;
 mod patch;
 mod stat;
 
@@ -47,6 +49,11 @@ pub struct Reporter {
 pub fn printable(text: &str) -> Cow<'_, str> {
     let is_unsafe = |c: char| c.is_control() && c != '\n' && c != '\t';
     if text.contains(is_unsafe) { text.replace(is_unsafe, "\u{FFFD}").into() } else { text.into() }
+}
+
+/// `1 test`, `2 tests`.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// A reader that has seen enough, such as `head`, does not change the exit status.

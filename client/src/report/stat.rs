@@ -1,17 +1,15 @@
 //! `--stat`: where a reviewer should look first.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
 use std::fmt::Write;
 
 use mirctl_proto::function_change::Kind;
 use mirctl_proto::{FileStatus, FunctionChange, OpcodeCount, Report};
 
+use super::opcodes::{FOR_EACH_FUNCTION, IN_HEADLINE, most_changed};
 use crate::paths::Namer;
 
 const HEADLINE_FUNCTIONS: usize = 12;
-const HEADLINE_OPCODES: usize = 8;
-const OPCODES_FOR_EACH_FUNCTION: usize = 5;
 
 fn total(counts: &[OpcodeCount]) -> i64 {
     counts.iter().map(|entry| i64::from(entry.count)).sum()
@@ -21,26 +19,9 @@ fn growth(change: &FunctionChange) -> i64 {
     total(&change.added) - total(&change.removed)
 }
 
-/// The opcodes whose count moved most: `+4 movq, -2 leaq`.
 fn opcodes<'a>(changes: impl IntoIterator<Item = &'a FunctionChange>, most: usize) -> String {
-    let mut net = HashMap::<&str, i64>::new();
-    for change in changes {
-        for (counts, sign) in [(&change.added, 1), (&change.removed, -1)] {
-            counts.iter().for_each(|entry| {
-                *net.entry(&entry.opcode).or_default() += sign * i64::from(entry.count)
-            });
-        }
-    }
-    let mut net: Vec<_> = net.into_iter().filter(|(_, count)| *count != 0).collect();
-    net.sort_by_key(|&(opcode, count)| (Reverse(count.abs()), opcode));
-    let more = (net.len() > most).then(|| "...".to_owned());
-    let shown: Vec<_> = net
-        .iter()
-        .take(most)
-        .map(|(opcode, count)| format!("{count:+} {opcode}"))
-        .chain(more)
-        .collect();
-    if shown.is_empty() { "same opcodes, other operands".to_owned() } else { shown.join(", ") }
+    let sides = changes.into_iter().map(|change| [&change.added[..], &change.removed]);
+    most_changed(sides, most).unwrap_or_else(|| "same opcodes, other operands".to_owned())
 }
 
 fn function_line(change: &FunctionChange, file: &str) -> String {
@@ -48,7 +29,7 @@ fn function_line(change: &FunctionChange, file: &str) -> String {
     format!(
         "{:>+7}  {file}{function} [{prefix}]: {}\n",
         growth(change),
-        opcodes([change], OPCODES_FOR_EACH_FUNCTION)
+        opcodes([change], FOR_EACH_FUNCTION)
     )
 }
 
@@ -97,7 +78,7 @@ pub fn stat(reports: &[Report], namer: &Namer) -> String {
             text,
             "instructions: +{added} -{removed} ({:+}): {}",
             added - removed,
-            opcodes(changes(), HEADLINE_OPCODES)
+            opcodes(changes(), IN_HEADLINE)
         );
     }
     let refused = reports.iter().filter(|report| report.status() == FileStatus::Refused).count();

@@ -7,7 +7,7 @@ use mirctl_runline::{Command, CommandList, Redirect, RunLine, Script, TOOLS, Tru
 
 use super::job::{EarlyExit, Job, Purpose, TestText};
 use super::requirements::UnmetRequirement;
-use crate::run::{Style, TestFile, Trace};
+use crate::run::{Runner, Style, TestFile, Trace};
 use crate::shell::{Failure, PastedInput, Reproduction, Shell};
 use crate::toolchain::ToolEntry;
 use crate::verdict::{Report, Status};
@@ -17,9 +17,9 @@ pub struct Prepared {
     pub file: TestFile,
     pub lines: Vec<(RunLine, CommandList)>,
     style: Style,
-    expected_to_fail: bool,
+    pub expected_to_fail: bool,
     /// No line looks as if it leaves anything behind for a later one.
-    looks_independent: bool,
+    pub looks_independent: bool,
 }
 
 /// The first RUN line of a test that failed.
@@ -123,7 +123,13 @@ fn is_stream(word: &Word) -> bool {
 
 impl Prepared {
     pub fn shell<'a>(&'a self, job: Job<'a>) -> Shell<'a> {
-        let mut shell = job.shell(&self.file, self.style);
+        self.shell_with(job, job.runner())
+    }
+
+    /// A shell whose tools are `runner`'s, in place of the folder's.
+    pub fn shell_with<'a>(&'a self, job: Job<'a>, runner: Runner<'a>) -> Shell<'a> {
+        let environment = job.folder.environment(self.style).clone();
+        let mut shell = Shell::new(runner, &self.file, self.style, environment);
         shell.may_crash = self.expected_to_fail;
         shell
     }

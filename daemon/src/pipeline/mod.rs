@@ -2,6 +2,7 @@
 
 mod approach;
 mod batch;
+mod compare;
 mod evaluate;
 mod generate;
 mod history;
@@ -14,6 +15,7 @@ mod review;
 mod survey;
 
 pub use batch::{Batch, Order, Writing};
+pub use compare::{Base, Comparer, Gap, GapKind, TestComparison};
 pub use evaluate::evaluate_buffer;
 pub use history::{Explained, SlowTest, explain, slow_tests};
 pub use job::Purpose;

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use anyhow::ensure;
+use blake3::Hash;
 use foldhash::{HashSet, HashSetExt};
 
 use super::Purpose;
@@ -52,6 +53,7 @@ impl Selection {
 pub struct Test {
     pub path: PathBuf,
     pub stamp: Stamp,
+    pub digest: Option<Hash>,
     /// The user asked for this very test, and not for its folder.
     pub is_named: bool,
     /// What is done with it first.
@@ -265,7 +267,15 @@ impl Survey {
             }
         };
         let (path, is_named) = (path.clone(), *is_named);
-        self.tests.push(Test { path, stamp, is_named, purpose, approach, known });
+        self.tests.push(Test {
+            path,
+            stamp,
+            digest: content.digest,
+            is_named,
+            purpose,
+            approach,
+            known,
+        });
         Ok(())
     }
 

@@ -112,6 +112,13 @@ impl Invocation {
         self.arguments.iter().any(|argument| argument.as_bytes().contains_str(text))
     }
 
+    /// The file that `-o` names, unless the output is standard output.
+    pub fn output_file(&self) -> Option<&Path> {
+        let words: Vec<_> =
+            self.arguments.iter().map(|it| it.to_str().unwrap_or_default()).collect();
+        last_value(&words, "o").filter(|file| *file != "-").map(Path::new)
+    }
+
     pub fn uses_host_cpu(&self) -> bool {
         self.entry.uses_host_cpu(|text| self.mentions(text))
     }
@@ -156,4 +163,14 @@ pub(super) fn path_of_copy(test: &TestFile, style: Style) -> PathBuf {
             [OsStr::new(COPY_FOLDER)].into_iter().chain(test.path_tail()).collect()
         }
     }
+}
+
+/// The value that an option is last given, as `-name=value` or `-name value`.
+pub(super) fn last_value<'w>(words: &[&'w str], name: &str) -> Option<&'w str> {
+    words.iter().enumerate().rev().find_map(|(at, word)| {
+        match word.strip_prefix('-')?.trim_start_matches('-').strip_prefix(name)? {
+            "" => words.get(at + 1).copied(),
+            rest => rest.strip_prefix('='),
+        }
+    })
 }

@@ -5,7 +5,7 @@
 use bytes::Bytes;
 use mirctl_checks::{has_generated_header, may_encode_input_name, with_input_name};
 
-use super::invocation::path_of_copy;
+use super::invocation::{last_value, path_of_copy};
 use super::{Argument, Call, Output, Style};
 use crate::schedule::Quota;
 
@@ -63,14 +63,4 @@ impl<'a> StdinForm<'a> {
         output.changes.is_empty().then_some(())?;
         with_input_name(&output.stdout, name).map(Bytes::from)
     }
-}
-
-/// The value that an option is last given, as `-name=value` or `-name value`.
-fn last_value<'w>(words: &[&'w str], name: &str) -> Option<&'w str> {
-    words.iter().enumerate().rev().find_map(|(at, word)| {
-        match word.strip_prefix('-')?.trim_start_matches('-').strip_prefix(name)? {
-            "" => words.get(at + 1).copied(),
-            rest => rest.strip_prefix('='),
-        }
-    })
 }

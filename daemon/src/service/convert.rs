@@ -113,11 +113,12 @@ pub fn diagnostics(all: Vec<Diagnostic>) -> Vec<proto::Diagnostic> {
     all.into_iter().map(convert).collect()
 }
 
+pub fn opcode_counts(all: Vec<(String, u32)>) -> Vec<proto::OpcodeCount> {
+    all.into_iter().map(|(opcode, count)| proto::OpcodeCount { opcode, count }).collect()
+}
+
 fn function_change(change: FunctionChange) -> proto::FunctionChange {
     use proto::function_change::Kind;
-    let counts = |all: Vec<_>| {
-        all.into_iter().map(|(opcode, count)| proto::OpcodeCount { opcode, count }).collect()
-    };
     let kind = match change.kind {
         ChangeKind::Real => Kind::Real,
         ChangeKind::Renamed => Kind::Renamed,
@@ -127,8 +128,8 @@ fn function_change(change: FunctionChange) -> proto::FunctionChange {
         function: change.function,
         prefix: change.prefix,
         kind: kind.into(),
-        added: counts(change.added),
-        removed: counts(change.removed),
+        added: opcode_counts(change.added),
+        removed: opcode_counts(change.removed),
     }
 }
 

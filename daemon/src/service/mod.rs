@@ -1,5 +1,6 @@
 //! The gRPC edge. Protobuf types go no further than this module.
 
+mod compare;
 mod convert;
 mod process;
 mod status;
@@ -128,6 +129,7 @@ impl Service {
 impl proto::daemon_server::Daemon for Service {
     type ProcessStream = Stream<proto::ProcessEvent>;
     type OutputsStream = Stream<proto::RunOutput>;
+    type CompareStream = Stream<proto::CompareEvent>;
     type StatusStream = Stream<proto::StatusEvent>;
 
     async fn process(
@@ -162,6 +164,15 @@ impl proto::daemon_server::Daemon for Service {
         let (mut message, busy) = self.accept(call)?;
         let request = self.request(message.settings.take(), Policy::Command)?;
         self.stream(busy, |sender| process::outputs(request, message, sender))
+    }
+
+    async fn compare(
+        &self,
+        call: tonic::Request<proto::CompareRequest>,
+    ) -> Reply<Self::CompareStream> {
+        let (mut message, busy) = self.accept(call)?;
+        let request = self.request(message.settings.take(), Policy::Command)?;
+        self.stream(busy, |sender| compare::compare(request, message, sender))
     }
 
     async fn explain(

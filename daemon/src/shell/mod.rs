@@ -41,6 +41,8 @@ pub struct Shell<'a> {
     pub may_crash: bool,
     /// When set, FileCheck is not run, and its inputs are collected here.
     pub checked: Option<Vec<Bytes>>,
+    /// When set, each run of a tool is collected here.
+    pub completed: Option<Vec<Completed>>,
     /// Of all that has run so far.
     pub trace: Trace,
 }
@@ -82,6 +84,7 @@ impl<'a> Shell<'a> {
             environment,
             may_crash: false,
             checked: None,
+            completed: None,
             trace: Trace::default(),
         }
     }
@@ -192,6 +195,9 @@ impl<'a> Shell<'a> {
             let (message, line) = self.relocate(message, completed.as_ref(), &stdin);
             Failure { what, message, line, is_crash: matches!(output.exit, Exit::Signal(_)) }
         });
+        if let Some(all) = &mut self.completed {
+            all.extend(completed);
+        }
         let stdout = streams.deliver(&output.stdout, &output.stderr)?;
         let stderr = if streams.shows_stderr() { output.stderr } else { Bytes::new() };
         Ok(Outcome { stdout, stderr, failure })

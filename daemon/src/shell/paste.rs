@@ -246,6 +246,12 @@ fn writes_beside_test(command: &Command) -> bool {
 }
 
 impl Failure {
+    /// What failed, and the first line of its message.
+    pub fn headline(&self) -> String {
+        let first = self.message.lines().map(str::trim).find(|line| !line.is_empty());
+        first.map_or(self.what.clone(), |line| format!("{}: {line:.MAX_MESSAGE_WIDTH$}", self.what))
+    }
+
     /// What failed, and then the start of its message, indented.
     pub fn describe(&self) -> String {
         // FileCheck follows its errors with a dump of its whole input.

@@ -43,6 +43,7 @@ const BACK_ENDS: [(&str, &str); 20] = [
 pub static HOST_CPU: LazyLock<Hash> =
     LazyLock::new(|| Key::new("host").list(machine::processor(), Key::text).finish());
 
+#[derive(Clone)]
 pub struct Build {
     pub version: String,
     pub features: Features,

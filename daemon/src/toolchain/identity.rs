@@ -19,6 +19,7 @@ const MAX_REMEMBERED: usize = 1_000;
 /// How many builds of the tool at one path are remembered, the present one among them.
 const MAX_BUILDS: usize = 16;
 
+#[derive(Clone)]
 pub struct Tool {
     pub program: Arc<Program>,
     /// The executable's path, with no symbolic link in it.
@@ -26,11 +27,17 @@ pub struct Tool {
     /// Holds no path, so it is the same wherever the tool is installed.
     pub identity: Hash,
     /// The other identities that the tool at this path has been seen with, newest first.
-    #[allow(dead_code)]
     pub earlier: Vec<Hash>,
 }
 
 impl Tool {
+    /// The build that was at its path `builds_back` builds ago, from 1. Its files are gone, so it is
+    /// only for looking results up and must never be run.
+    pub(super) fn earlier_build(&self, builds_back: usize) -> Option<Tool> {
+        let identity = *self.earlier.get(builds_back.checked_sub(1)?)?;
+        Some(Tool { identity, earlier: Vec::new(), ..self.clone() })
+    }
+
     /// Whether a new run would still execute the same files.
     pub fn is_current(&self) -> bool {
         self.program.is_current() && self.program.is_search_unchanged()

@@ -33,11 +33,20 @@ pub struct Toolchain {
     /// By name. Each stays the same for this request, and so does the reason why there is none.
     identified: Mutex<HashMap<String, Arc<Identified>>>,
     clang_headers: OnceLock<PathBuf>,
+    builds_back: BuildsBack,
+}
+
+/// Which of their earlier builds a toolchain's compilers stand for. 0 is the present one.
+#[derive(Clone, Copy, Default)]
+pub struct BuildsBack {
+    pub llc: usize,
+    pub others: usize,
 }
 
 type Identified = OnceLock<Result<Arc<Tool>, String>>;
 
 /// Finds the programs that RUN lines name.
+#[derive(Clone)]
 pub struct ToolFinder {
     pub bin: PathBuf,
     tools: Arc<Tools>,
@@ -75,7 +84,21 @@ impl Toolchain {
             finder,
             identified: Mutex::default(),
             clang_headers: OnceLock::new(),
+            builds_back: BuildsBack::default(),
         })
+    }
+
+    /// The same folder as it was earlier, to look results up with. A tool that has had too few
+    /// builds stays as it is. Use it only under [`Policy::LookUp`].
+    pub fn earlier(&self, builds_back: BuildsBack) -> Toolchain {
+        Toolchain {
+            build: self.build.clone(),
+            main: self.main.clone(),
+            finder: self.finder.clone(),
+            identified: Mutex::default(),
+            clang_headers: self.clang_headers.clone(),
+            builds_back,
+        }
     }
 
     /// The identified program that a RUN line means by `name`, or why there is none.
@@ -90,7 +113,13 @@ impl Toolchain {
             known.unwrap_or_else(|| self.identified.lock().entry(name.into()).or_default().clone());
         let identify = || {
             let tool = self.finder.patiently(name, || self.finder.identify(name));
-            tool.map_err(|error| format!("{error:#}"))
+            let tool = tool.map_err(|error| format!("{error:#}"))?;
+            let builds_back = match ToolEntry::of(name).kind {
+                Kind::Compiler if name == "llc" => self.builds_back.llc,
+                Kind::Compiler => self.builds_back.others,
+                _ => 0,
+            };
+            Ok(tool.earlier_build(builds_back).map_or(tool, Arc::new))
         };
         cell.get().unwrap_or_else(|| block_in_place(|| cell.get_or_init(identify))).clone()
     }

@@ -52,12 +52,22 @@ fn beginning<'a>(line: &'a [u8], previous: &[u8]) -> Option<(&'a [u8], End)> {
 
 /// The name and the bytes of each function in assembly, MIR, IR or an analysis, in order.
 pub fn functions_in_output(output: &[u8]) -> Vec<(String, Range<usize>)> {
+    functions(output, |_| true)
+}
+
+/// The name and the bytes of each function in assembly, in order.
+pub fn functions_in_assembly(output: &[u8]) -> Vec<(String, Range<usize>)> {
+    functions(output, |end| matches!(end, End::Comment | End::Size))
+}
+
+fn functions(output: &[u8], is_wanted: fn(End) -> bool) -> Vec<(String, Range<usize>)> {
     let mut functions: Vec<(String, Range<usize>)> = Vec::new();
     let (mut open, mut previous, mut offset) = (None, &b""[..], 0);
     for whole in output.lines_with_terminator() {
         let line = whole.trim_ascii_end();
         if matches!(open, None | Some(End::Next | End::Size))
             && let Some((name, end)) = beginning(line, previous)
+            && is_wanted(end)
         {
             functions.push((name.to_str_lossy().into_owned(), offset..offset));
             open = Some(end);

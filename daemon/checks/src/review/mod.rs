@@ -1,11 +1,16 @@
-//! Tells a reviewer what changed between two texts of a test.
+//! Tells a reviewer what changed between two texts of a test, or two compilers' outputs.
 
+mod comparison;
+mod figures;
 mod instruction;
 mod renaming;
+mod stack;
 
 use std::cmp::Reverse;
 
 use bstr::ByteSlice;
+pub use comparison::{ChangedFunction, Comparison, Figure, compare};
+pub use figures::Metric;
 use foldhash::{HashMap, HashSet};
 use renaming::Comparer;
 use serde::{Deserialize, Serialize};

@@ -1,5 +1,6 @@
 //! Tests of the whole crate through its public interface, with LLVM's real tools.
 
+mod comparison;
 mod convert;
 mod differences;
 mod flags;
