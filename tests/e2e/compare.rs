@@ -62,7 +62,9 @@ fn the_figures_are_those_that_llc_prints() {
             assert_eq!(page["totals"][metric][side], figures[metric][side]);
         }
         let instructions = assembly.lines().filter(|line| {
-            ["\ts_", "\tv_", "\tglobal_", "\tbuffer_"].iter().any(|start| line.starts_with(start))
+            ["\ts_", "\tv_", "\tds_", "\tglobal_", "\tbuffer_"]
+                .iter()
+                .any(|start| line.starts_with(start))
         });
         assert_eq!(figures["instructions"][side], instructions.count());
     }
