@@ -4,9 +4,7 @@ use crate::support::*;
 
 /// A folder with a stale test, and the manual's block in `language` as the file `setup`.
 fn with_setup(language: &str) -> World {
-    let manual = include_str!("../../docs/editors.md");
-    let block =
-        manual.split_once(&format!("```{language}\n")).unwrap().1.split_once("```").unwrap().0;
+    let block = code_block(include_str!("../../docs/editors.md"), &format!("{language}\n"));
     let world = World::with(&[("a.ll", &fresh(2)), (&format!("../setup.{language}"), block)]);
     world.commit();
     world

@@ -8,6 +8,7 @@ mod clang;
 mod compare;
 mod confinement;
 mod daemon;
+mod daily;
 mod editors;
 mod failing;
 mod faults;

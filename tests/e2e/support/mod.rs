@@ -30,3 +30,8 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
 pub fn knob(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |value| value.parse().unwrap())
 }
+
+/// The rest of a page's first code block that starts like this, language included.
+pub fn code_block<'a>(page: &'a str, start: &str) -> &'a str {
+    page.split_once(&format!("```{start}")).unwrap().1.split_once("```").unwrap().0
+}
