@@ -21,6 +21,7 @@ mod lit_config;
 mod lsp;
 mod model;
 mod paste;
+mod readme;
 mod remote;
 mod review;
 mod scripts;

@@ -68,4 +68,28 @@ impl OwnToolchain {
         std::os::unix::fs::symlink(target, &temporary).unwrap();
         std::fs::rename(temporary, self.bin.join("../lib").join(LIBRARY)).unwrap();
     }
+
+    /// Gives one of LLVM's options another default, as an edit to its `cl::init` would. The new
+    /// library sets the option while it is loaded, and leaves all else to the real one.
+    pub fn change_default(&self, option: &str) {
+        let source = format!(
+            "void LLVMParseCommandLineOptions(int, const char **, const char *);
+             __attribute__((constructor)) static void change_default(void) {{
+               const char *words[] = {{\"llc\", \"{option}\"}};
+               LLVMParseCommandLineOptions(2, words, \"\");
+             }}"
+        );
+        let folder = self.bin.join("../lib");
+        std::fs::write(folder.join("default.c"), source).unwrap();
+        std::fs::write(folder.join("versions"), "LLVM_22.1 {};").unwrap();
+        // The real library needs a second name, so an empty one has that name during the link.
+        let script = r#"gcc -shared -x c /dev/null -o libreal.so
+            gcc -shared -fPIC default.c -o next -L. -Wl,--no-as-needed -lreal \
+                -Wl,--version-script=versions,-rpath,'$ORIGIN'
+            ln -sf "$1" libreal.so
+            mv next "$2""#;
+        let mut link = std::process::Command::new("sh");
+        link.args(["-ec", script, "sh"]).arg(&*REAL_LIBRARY).arg(LIBRARY).current_dir(folder);
+        assert!(link.status().unwrap().success());
+    }
 }
