@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use bytesize::ByteSize;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
+use crate::report::Pager;
 use crate::serve::ServeArgs;
 use crate::settings::{GeneratorArgs, RemoteArgs, ToolArgs};
 
@@ -79,9 +80,12 @@ pub struct OutputArgs {
     /// How to report
     #[arg(long, value_enum, default_value_t)]
     pub format: Format,
-    /// Report on every file, also those with nothing to do
+    /// Report on every file, also those with nothing to do, and on every failure in full
     #[arg(short, long)]
     pub verbose: bool,
+    /// Print one line for each file that needs attention, and nothing if none does
+    #[arg(short, long, conflicts_with = "verbose")]
+    pub quiet: bool,
 }
 
 #[derive(Args, Clone, Copy)]
@@ -134,6 +138,8 @@ pub struct CheckArgs {
     #[arg(long, value_name = "FILE", conflicts_with = "hide_renaming")]
     pub patch: Option<PathBuf>,
     #[command(flatten)]
+    pub pager: Pager,
+    #[command(flatten)]
     pub batch: BatchArgs,
     #[command(flatten)]
     pub generator: GeneratorArgs,
@@ -142,7 +148,7 @@ pub struct CheckArgs {
 #[derive(Args)]
 pub struct UpdateArgs {
     /// Show each change, and ask whether to write it
-    #[arg(short, long, conflicts_with_all = ["format", "patch"])]
+    #[arg(short, long, conflicts_with_all = ["format", "patch", "quiet"])]
     pub interactive: bool,
     /// Filter standard input to standard output, as the text of FILE, with confined tools
     #[arg(long, value_name = "FILE")]
@@ -157,6 +163,18 @@ pub struct TestArgs {
     /// Also write a JUnit XML report
     #[arg(long, value_name = "FILE")]
     pub junit: Option<PathBuf>,
+    /// Only tests whose name, such as CodeGen/X86/a.ll, matches this regular expression
+    #[arg(long, value_name = "REGEX")]
+    pub filter: Option<String>,
+    /// Only tests whose name does not match this regular expression
+    #[arg(long, value_name = "REGEX")]
+    pub filter_out: Option<String>,
+    /// Only tests that failed when `mirctl test` last ran them
+    #[arg(long, visible_alias = "filter-failed")]
+    pub last_failed: bool,
+    /// Copy the files that tests leave at %t to under DIR
+    #[arg(long, value_name = "DIR")]
+    pub keep_tmp: Option<PathBuf>,
     #[command(flatten)]
     pub batch: BatchArgs,
 }
@@ -189,6 +207,8 @@ pub struct CompareArgs {
     /// The most entries in each list of text or Markdown
     #[arg(long, value_name = "N", default_value_t = 15)]
     pub top: usize,
+    #[command(flatten)]
+    pub pager: Pager,
     #[command(flatten)]
     pub tools: ToolArgs,
     #[command(flatten)]

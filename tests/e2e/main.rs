@@ -20,6 +20,7 @@ mod lit;
 mod lit_config;
 mod lsp;
 mod model;
+mod output;
 mod paste;
 mod readme;
 mod remote;

@@ -135,6 +135,15 @@ fn results_reach_another_checkout_and_the_same_tools_installed_elsewhere() {
 }
 
 #[test]
+fn the_summary_tells_local_from_remote_hits() {
+    let server = Server::open();
+    let (first, second) = (checkout(&server.url()), checkout(&server.url()));
+    first.mirctl("check --remote-upload").omits("remote)");
+    second.mirctl("check a.ll").says("1 cached (0 local, 1 remote)");
+    second.mirctl("check").says("3 cached (1 local, 2 remote)");
+}
+
+#[test]
 fn hand_written_tests_are_shared_too() {
     let server = Server::open();
     let in_steps = "; RUN: llc < %s -mtriple=i686-- -o %t\n; RUN: FileCheck %s < %t\n";

@@ -35,10 +35,15 @@ pub async fn regenerate(args: &CheckArgs, mode: Mode) -> anyhow::Result<Outcome>
         write_file(patch, |file| report::write_patch(file, &results.reports, false))?;
     }
     if shows_diff && !is_json {
-        report::ignoring_closed_pipe(report::print_patch(&results.reports))?;
+        args.pager.show(&report::patch(&results.reports)?)?;
     }
     if args.stat && !is_json {
-        reporter.print(&report::stat(&results.reports, &reporter.namer));
+        let stat = report::stat(&results.reports, &reporter.namer);
+        match shows_diff {
+            // Standard output holds the patch alone.
+            true => reporter.print(&stat),
+            false => args.pager.show(report::printable(&stat).as_bytes())?,
+        }
         reporter.is_silent = false;
         results.reports.iter().for_each(|report| reporter.announce(report));
     }
@@ -66,8 +71,19 @@ pub fn regeneration(
 }
 
 pub async fn test(args: &TestArgs) -> anyhow::Result<Outcome> {
-    let (mut request, reporter) = prepare(&args.batch, &args.batch.paths, Mode::Test, false)?;
+    let (mut request, mut reporter) = prepare(&args.batch, &args.batch.paths, Mode::Test, false)?;
     request.omit_clean &= args.junit.is_none();
+    request.dump |= args.junit.is_some();
+    (request.filter, request.filter_out) = (args.filter.clone(), args.filter_out.clone());
+    request.last_failed = args.last_failed;
+    if args.last_failed {
+        reporter.if_no_tests = "none of these tests is known to have failed";
+    }
+    if let Some((folder, settings)) = args.keep_tmp.as_ref().zip(request.settings.as_mut()) {
+        std::fs::create_dir_all(folder)
+            .with_context(|| format!("{}: cannot make this folder", folder.display()))?;
+        settings.keep_temporaries = Some(encode_path(&paths::absolute(folder)?));
+    }
     let results = process(request, &reporter).await?;
     if let Some(junit) = &args.junit {
         write_file(junit, |file| report::write_junit(file, &results.reports, &reporter.namer))?;
@@ -119,6 +135,7 @@ fn prepare(
         paths: paths.iter().map(|path| encode_path(path)).collect(),
         only_tests: args.changed.is_some(),
         omit_clean,
+        dump: args.output.verbose || args.output.format == Format::Json,
         ..Default::default()
     };
     let mut reporter = Reporter::new(args.output, namer, shows_diff);

@@ -1,6 +1,5 @@
 //! `compare`.
 
-use std::io::{Write, stdout};
 use std::time::Instant;
 
 use mirctl_proto::{CompareRequest, ProcessEvent, encode_path};
@@ -47,7 +46,7 @@ pub async fn compare(args: &CompareArgs) -> anyhow::Result<Outcome> {
         CompareFormat::Json => json(&comparison),
         CompareFormat::Markdown => markdown(&comparison, args.top),
     };
-    report::ignoring_closed_pipe(stdout().write_all(page.as_bytes()))?;
+    args.pager.show(page.as_bytes())?;
     report::warn(&summary.warnings);
     let (compiled, cached) = tests
         .iter()

@@ -10,6 +10,15 @@ use super::batch;
 use crate::cli::CheckArgs;
 use crate::{Outcome, report};
 
+const KEYS: &str = "\
+For each change, type a letter and Enter:
+  a  accept: write the new checks now
+  r  reject: leave the test as it is
+  s  skip: leave it for now, and get a command to come back to it
+  q  quit: skip this test and all the rest
+  ?  show these keys
+";
+
 #[derive(PartialEq)]
 enum Answer {
     Accept,
@@ -29,7 +38,10 @@ pub async fn review(args: &CheckArgs) -> anyhow::Result<Outcome> {
         let name = reporter.namer.name(&report.path).to_owned();
         let mut answer = Answer::Quit;
         if !has_quit {
-            report::print_patch(slice::from_ref(report))?;
+            if number == 1 {
+                write!(stderr(), "{KEYS}")?;
+            }
+            args.pager.show(&report::patch(slice::from_ref(report))?)?;
             if args.stat {
                 reporter.print(&report::stat(slice::from_ref(report), &reporter.namer));
             }
@@ -71,14 +83,17 @@ pub async fn review(args: &CheckArgs) -> anyhow::Result<Outcome> {
 
 fn ask(about: &str) -> std::io::Result<Answer> {
     loop {
-        write!(stderr(), "{about}: [a]ccept, [r]eject, [s]kip or [q]uit? ")?;
+        write!(stderr(), "{about}: [a]ccept, [r]eject, [s]kip, [q]uit or [?] help: ")?;
         let Some(line) = stdin().lines().next().transpose()? else { return Ok(Answer::Quit) };
         return Ok(match line.trim().to_lowercase().as_str() {
             "a" | "accept" | "y" | "yes" => Answer::Accept,
             "r" | "reject" | "n" | "no" => Answer::Reject,
             "s" | "skip" => Answer::Skip,
             "q" | "quit" => Answer::Quit,
-            _ => continue,
+            _ => {
+                write!(stderr(), "{KEYS}")?;
+                continue;
+            }
         });
     }
 }

@@ -4,13 +4,15 @@ use std::io::{Write, stderr, stdout};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use mirctl_proto::{FileStatus, StatusRequest, UnwatchRequest, WatchRequest, Watches, decode_path};
+use mirctl_proto::{
+    FileStatus, Report, StatusRequest, UnwatchRequest, WatchRequest, Watches, decode_path,
+};
 
 use crate::Outcome;
 use crate::cli::{Format, StatusArgs, WatchArgs};
 use crate::connection::{self, Client, request};
 use crate::paths::{self, Namer};
-use crate::report::{Reporter, printable};
+use crate::report::{Changes, MANY_PENDING, Reporter, printable};
 
 /// How long `status --wait` waits before it says what for.
 const FIRST_PAUSE: Duration = Duration::from_secs(5);
@@ -69,17 +71,25 @@ pub async fn status(args: &StatusArgs) -> anyhow::Result<Outcome> {
         let mut events = client.status(request(message.clone())).await?.into_inner();
         let mut outcome = Outcome::AllWell;
         let mut is_waiting = args.wait;
+        // Programs get every event.
+        let mut changes = message.omit_clean.then(Changes::default);
         while let Some(event) = tokio::select! {
             event = events.message() => event?,
             error = name_pending(client.clone(), &message, &reporter), if is_waiting => return Err(error),
         } {
             is_waiting = false;
             let Some(summary) = event.summary else {
-                event.reports.iter().try_for_each(|report| reporter.follow(report))?;
+                follow(&event.reports, changes.as_mut(), &reporter, args.output.quiet)?;
                 continue;
             };
+            if let Some(changes) = &mut changes {
+                event.reports.iter().for_each(|report| _ = changes.is_news(report));
+                changes.milestone();
+            }
             let watches = event.watches.unwrap_or_default();
-            reporter.print(&describe(&watches));
+            if !args.output.quiet || has_trouble(&watches) {
+                reporter.print(&describe(&watches));
+            }
             // After a relink, every test is pending.
             let is_brief = !args.output.verbose
                 && event
@@ -87,7 +97,7 @@ pub async fn status(args: &StatusArgs) -> anyhow::Result<Outcome> {
                     .iter()
                     .filter(|report| report.status() == FileStatus::Pending)
                     .count()
-                    > 20;
+                    > MANY_PENDING;
             let listed = event
                 .reports
                 .iter()
@@ -101,6 +111,33 @@ pub async fn status(args: &StatusArgs) -> anyhow::Result<Outcome> {
         Ok(outcome)
     })
     .await
+}
+
+/// Whether the watches may be missing something.
+fn has_trouble(watches: &Watches) -> bool {
+    watches.entries.is_empty() || watches.entries.iter().any(|watch| watch.problem.is_some())
+}
+
+/// Prints one event of `status --follow`. With `changes`, it prints only the news.
+fn follow(
+    reports: &[Report],
+    changes: Option<&mut Changes>,
+    reporter: &Reporter,
+    is_quiet: bool,
+) -> std::io::Result<()> {
+    let Some(changes) = changes else {
+        return reports.iter().try_for_each(|report| reporter.follow(report));
+    };
+    // A cause is told once for each save or build, not once for all time.
+    if changes.is_settled() {
+        reporter.forget_causes();
+    }
+    let mut news = reports.iter().filter(|report| changes.is_news(report));
+    news.try_for_each(|report| reporter.follow(report))?;
+    match changes.milestone() {
+        Some(line) if !is_quiet => stdout().write_all(line.as_bytes()),
+        _ => Ok(()),
+    }
 }
 
 /// Says what `status --wait` is waiting for, at doubling intervals. Ends only with an error.

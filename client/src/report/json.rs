@@ -22,6 +22,8 @@ struct Row<'a> {
     diagnostics: Vec<Diagnostic<'a>>,
     #[serde(skip_serializing_if = "str::is_empty")]
     diff: Cow<'a, str>,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    dump: &'a str,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     changes: Vec<Change<'a>>,
 }
@@ -64,6 +66,7 @@ pub fn row(report: &Report, namer: &Namer) -> String {
         cached: report.cached,
         diagnostics: diagnostics.collect(),
         diff: String::from_utf8_lossy(&report.diff),
+        dump: &report.dump,
         changes: changes.collect(),
     };
     serde_json::to_string(&row).expect("every key is a string") + "\n"

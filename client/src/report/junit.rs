@@ -20,7 +20,8 @@ fn test_case(report: &Report, namer: &Namer) -> TestCase {
         _ => TestCaseStatus::success(),
     };
     let reasons = report.diagnostics.iter().map(|found| located(&report.path, found, "", namer));
-    let reasons = xml_text(&reasons.collect::<Vec<_>>().join("\n"));
+    let dump = (!report.dump.is_empty()).then(|| format!("FileCheck's input:\n{}", report.dump));
+    let reasons = xml_text(&reasons.chain(dump).collect::<Vec<_>>().join("\n"));
     status.set_message(reasons.lines().next().unwrap_or_default()).set_description(&reasons);
 
     let path = namer.name(&report.path);

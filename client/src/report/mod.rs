@@ -1,10 +1,13 @@
 //! Reports for people and for programs.
 
+mod causes;
+mod changes;
 pub mod comparison;
 mod github;
 mod json;
 mod junit;
 mod opcodes;
+mod pager;
 mod patch;
 mod stat;
 
@@ -14,10 +17,13 @@ use std::collections::HashMap;
 use std::io::{self, IsTerminal, Write, stderr, stdout};
 use std::time::{Duration, Instant};
 
+use causes::Causes;
+pub use changes::{Changes, MANY_PENDING};
 use indicatif::{ProgressBar, ProgressStyle};
 pub use junit::write_junit;
 use mirctl_proto::{Diagnostic, FileStatus, ProcessEvent, Report, Summary};
-pub use patch::{print_patch, write_patch};
+pub use pager::Pager;
+pub use patch::{patch, write_patch};
 pub use stat::stat;
 
 use crate::Outcome;
@@ -36,11 +42,14 @@ pub struct Reporter {
     pub explains_unsupported: bool,
     /// Whether the summary counts tool runs and time.
     pub shows_runs: bool,
+    /// The summary when there was nothing to do.
+    pub if_no_tests: &'static str,
     output: OutputArgs,
     /// Then words for people go to standard error.
     is_stdout_data: bool,
     begun: Instant,
     bar: OnceCell<ProgressBar>,
+    causes: RefCell<Causes>,
     /// How long each slow test had run when it was last named.
     named_as_slow: RefCell<HashMap<Vec<u8>, f64>>,
 }
@@ -70,13 +79,18 @@ pub fn warn(warnings: &[String]) {
     }
 }
 
+/// `path:line`.
+fn place(path: &[u8], line: Option<u32>, namer: &Namer) -> String {
+    let line = line.map(|line| format!(":{line}")).unwrap_or_default();
+    format!("{}{line}", namer.name(path).display())
+}
+
 /// `path:line: label: message`.
 pub fn located(path: &[u8], diagnostic: &Diagnostic, label: &str, namer: &Namer) -> String {
-    let line = diagnostic.line.map(|line| format!(":{line}")).unwrap_or_default();
     let label = if label.is_empty() { String::new() } else { format!("{label}: ") };
     format!(
-        "{}{line}: {label}{}",
-        namer.name(path).display(),
+        "{}: {label}{}",
+        place(path, diagnostic.line, namer),
         namer.rename_in(&diagnostic.message, path)
     )
 }
@@ -101,10 +115,12 @@ impl Reporter {
             is_silent: false,
             explains_unsupported: false,
             shows_runs: true,
+            if_no_tests: "no tests found",
             output,
             is_stdout_data: is_stdout_data || output.format == Format::Json,
             begun: Instant::now(),
             bar: OnceCell::new(),
+            causes: RefCell::default(),
             named_as_slow: RefCell::default(),
         }
     }
@@ -122,21 +138,50 @@ impl Reporter {
         self.above_bar(write);
     }
 
-    /// Says what there is to say of a file as soon as it is finished.
+    /// Says what there is to say of a file as soon as it is finished. If its cause has been told
+    /// already, it waits for the summary.
     pub fn announce(&self, report: &Report) {
-        if self.output.format == Format::Text && !self.is_silent {
-            self.print(&self.lines(report, self.output.verbose));
+        let OutputArgs { format, verbose, quiet } = self.output;
+        if format != Format::Text || self.is_silent {
+            return;
+        }
+        if quiet {
+            self.print(&self.brief_line(report));
+        } else if verbose || self.causes.borrow_mut().is_news(report) {
+            self.print(&self.lines(report, verbose));
         }
     }
 
     /// Prints a change of status, for as long as someone reads.
     pub fn follow(&self, report: &Report) -> io::Result<()> {
-        let text = match self.output.format {
+        let OutputArgs { format, verbose, quiet } = self.output;
+        let text = match format {
+            Format::Text if quiet || !verbose && !self.causes.borrow_mut().is_news(report) => {
+                printable(&self.brief_line(report)).into_owned()
+            }
             Format::Text => printable(&self.lines(report, true)).into_owned(),
             Format::Json => json::row(report, &self.namer),
             Format::Github => github::annotations(report),
         };
         stdout().write_all(text.as_bytes())
+    }
+
+    /// Lets each cause be told again.
+    pub fn forget_causes(&self) {
+        self.causes.take();
+    }
+
+    /// One line for a file that needs attention or was left out, and nothing for another.
+    fn brief_line(&self, report: &Report) -> String {
+        let error = report.diagnostics.iter().find(|diagnostic| diagnostic.is_error);
+        let reason = error.or(report.diagnostics.first().filter(|_| report.cause.is_some()));
+        if reason.is_none() && !report.status().is_finding() {
+            return String::new();
+        }
+        let place = place(&report.path, reason.and_then(|reason| reason.line), &self.namer);
+        let first_line = reason.and_then(|reason| reason.message.lines().next());
+        let said = first_line.map(|line| format!(": {line}")).unwrap_or_default();
+        format!("{place}: {}{said}\n", report.status().word())
     }
 
     fn lines(&self, report: &Report, is_verbose: bool) -> String {
@@ -165,12 +210,19 @@ impl Reporter {
             );
             text.push('\n');
         }
+        if self.output.verbose && !report.dump.is_empty() {
+            text += "  FileCheck's input:\n";
+            text.extend(report.dump.lines().map(|line| format!("    {line}\n")));
+        }
         text
     }
 
     /// Updates the progress bar, and names each slow test: once, and again whenever its time doubles.
     pub fn progress(&self, event: &ProcessEvent) {
         let ProcessEvent { done, total, failures, slow, .. } = event;
+        if self.output.quiet {
+            return;
+        }
         if done < total && self.begun.elapsed() > PROGRESS_AFTER && stderr().is_terminal() {
             let bar = self.bar.get_or_init(|| {
                 let style =
@@ -219,14 +271,19 @@ impl Reporter {
             Format::Github => reports.iter().map(github::annotations).collect(),
         };
         _ = stdout().write_all(rows.as_bytes());
+        self.print(&self.causes.borrow().recap(reports, &self.namer));
         warn(&summary.warnings);
-        self.print(&passing_line(summary));
-        self.print(&self.summary_line(summary));
-        if summary.lacking_tools > 0 {
-            return Outcome::ToolMissing;
-        }
         let has_findings = summary.counts.iter().any(|count| count.status().is_finding());
-        Outcome::findings_if(has_findings || summary.beyond_mirctl + summary.still_failing > 0)
+        let outcome = match summary.lacking_tools {
+            0 => Outcome::findings_if(
+                has_findings || summary.beyond_mirctl + summary.still_failing > 0,
+            ),
+            _ => Outcome::ToolMissing,
+        };
+        if !self.output.quiet || outcome != Outcome::AllWell {
+            self.print(&(passing_line(summary) + &self.summary_line(summary)));
+        }
+        outcome
     }
 
     fn summary_line(&self, summary: &Summary) -> String {
@@ -236,7 +293,7 @@ impl Reporter {
             .map(|count| format!("{} {}", count.files, count.status().word()))
             .collect();
         if counts.is_empty() {
-            return "no tests found\n".to_owned();
+            return format!("{}\n", self.if_no_tests);
         }
         let mut line = counts.join(", ");
         if summary.omitted_with_warnings > 0 {
@@ -250,10 +307,11 @@ impl Reporter {
         }
         if self.shows_runs {
             let seconds = self.begun.elapsed().as_secs_f64();
-            line += &format!(
-                "; {} compiled, {} cached; {seconds:.2} s",
-                summary.compiled, summary.cached
-            );
+            line += &format!("; {} compiled, {} cached", summary.compiled, summary.cached);
+            if let remote @ 1.. = summary.remote_hits.min(summary.cached) {
+                line += &format!(" ({} local, {remote} remote)", summary.cached - remote);
+            }
+            line += &format!("; {seconds:.2} s");
             if self.output.verbose {
                 line += &format!(" (tools used {:.3} s of CPU)", summary.tool_seconds);
             }

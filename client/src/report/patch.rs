@@ -1,6 +1,6 @@
 //! `--diff` and `--patch`: a unified diff that `git apply` takes in the current folder.
 
-use std::io::{self, BufWriter, IsTerminal, Write};
+use std::io::{self, IsTerminal, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
@@ -10,13 +10,14 @@ use mirctl_proto::Report;
 
 use crate::paths::Namer;
 
-pub fn print_patch(reports: &[Report]) -> io::Result<()> {
+/// The patch for standard output, in colour if that is a terminal.
+pub fn patch(reports: &[Report]) -> io::Result<Vec<u8>> {
     let stdout = io::stdout();
     let is_coloured = stdout.is_terminal()
         && anstream::AutoStream::choice(&stdout) != anstream::ColorChoice::Never;
-    let mut out = BufWriter::new(stdout.lock());
-    write_patch(&mut out, reports, is_coloured)?;
-    out.flush()
+    let mut text = Vec::new();
+    write_patch(&mut text, reports, is_coloured)?;
+    Ok(text)
 }
 
 pub fn write_patch(out: &mut dyn Write, reports: &[Report], is_coloured: bool) -> io::Result<()> {

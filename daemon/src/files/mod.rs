@@ -1,5 +1,6 @@
 //! Reading, recognising and replacing files on disk.
 
+mod copy;
 mod scratch;
 pub mod walk;
 mod write;
@@ -10,6 +11,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
+pub use copy::copy_folder;
 pub use mirctl_probe::Stamp;
 pub use scratch::Scratch;
 pub use write::{Replaced, replace, save_json};

@@ -88,6 +88,9 @@ impl Batch {
 
     fn answer(&self, known: Report) -> Option<Report> {
         let mut report = known.recalled();
+        if self.review.dump && report.lacks_dump {
+            return None;
+        }
         if report.status == Status::Stale {
             (self.writing == Writing::Never).then_some(())?;
             self.review.recall(&self.request.engine, &mut report)?;
@@ -173,6 +176,9 @@ impl Batch {
                 return Err(RunError::Edited);
             }
         };
+        if !self.review.dump {
+            report.dump = None;
+        }
         let Some(new) = report.new_text.take() else { return Ok(report) };
         let finish = || {
             self.review.complete(&request.engine, &mut report, &old.bytes, &new);
@@ -229,6 +235,9 @@ impl Batch {
             Report::failure(updated.path.clone(), Status::Fail, error.to_string())
         });
         let mut report = Report { lacks_tool: tested.lacks_tool, ..updated }.with_runs_of(&tested);
+        if self.review.dump {
+            report.dump = tested.dump;
+        }
         let errors = tested.diagnostics.into_iter().filter(Diagnostic::is_error);
         report.diagnostics.extend(errors.map(|Diagnostic { line, message, .. }| {
             Diagnostic::error(line, format!("it still fails: {message}"))

@@ -14,7 +14,7 @@ use super::{ATTEMPTS, Purpose, Selection, generate, history, lit};
 use crate::engine::Engine;
 use crate::key::Key;
 use crate::request::{Folder, Request};
-use crate::run::{RunError, Trace};
+use crate::run::{Context, RunError, Trace};
 use crate::schedule::{Class, Priority};
 use crate::settings::Policy;
 use crate::verdict::{Report, Status, Verdict};
@@ -32,8 +32,11 @@ pub fn known_verdict(
     path: &Path,
     digest: &Hash,
 ) -> Option<Arc<Verdict>> {
-    // An upload has to visit every run.
-    if folder.context.shared_cache.as_ref().is_some_and(|cache| cache.is_uploading) {
+    // An upload has to visit every run, and only runs make a test's files.
+    let Context { shared_cache, settings, .. } = &*folder.context;
+    if shared_cache.as_ref().is_some_and(|cache| cache.is_uploading)
+        || settings.keep_temporaries.is_some()
+    {
         return None;
     }
     let key = verdict_key(folder, purpose, path, digest);
@@ -81,11 +84,12 @@ pub async fn evaluate(
 fn recall(engine: &Engine, folder: &Folder, text: TestText, digest: &Hash) -> Option<Report> {
     let verdict = known_verdict(engine, folder, text.purpose, text.path, digest)
         .filter(|verdict| !verdict.is_uncacheable && verdict.author.suffices(text.is_named))?;
-    let new_text = match verdict.change_id {
-        Some(id) => Some(engine.cache().store.get(Table::Texts, id.as_bytes())?.into()),
-        None => None,
+    let load = |id: Option<Hash>| match id {
+        Some(id) => Some(Some(engine.cache().store.get(Table::Texts, id.as_bytes())?.into())),
+        None => Some(None),
     };
-    Some(Report { new_text, ..verdict.first_report(text.path).recalled() })
+    let (new_text, dump) = (load(verdict.change_id)?, load(verdict.dump_id)?);
+    Some(Report { new_text, dump, lacks_dump: false, ..verdict.first_report(text.path).recalled() })
 }
 
 /// Takes a test through the pipeline, with no cached verdict.
@@ -147,6 +151,7 @@ fn keep(
     if !text.is_on_disk {
         return report;
     }
+    let dump = report.dump.as_ref();
     let verdict = Verdict {
         status: report.status,
         author: report.author.clone(),
@@ -155,6 +160,7 @@ fn keep(
         cached: trace.cached,
         change_id: report.change_id,
         first_stale_line: report.first_stale_line,
+        dump_id: dump.map(|dump| Key::new("dump").bytes(dump).finish()),
         new_text_passes: report.new_text_passes,
         is_unfinished: report.is_unfinished,
         inputs: trace.inputs.into_iter().collect(),
@@ -162,8 +168,9 @@ fn keep(
     };
     let key = verdict_key(job.folder, text.purpose, text.path, digest);
     if !verdict.is_uncacheable {
-        if let Some((id, new)) = report.change_id.zip(report.new_text.as_ref()) {
-            engine.cache().store.put(Table::Texts, id.as_bytes(), new);
+        let texts = [(report.change_id, report.new_text.as_ref()), (verdict.dump_id, dump)];
+        for (id, text) in texts.into_iter().filter_map(|(id, text)| id.zip(text)) {
+            engine.cache().store.put(Table::Texts, id.as_bytes(), text);
         }
         engine.cache().save(Table::Verdicts, &key, &verdict);
     }

@@ -7,7 +7,7 @@ use mirctl_runline::{Command, CommandList, Redirect, RunLine, Script, TOOLS, Tru
 
 use super::job::{EarlyExit, Job, Purpose, TestText};
 use super::requirements::UnmetRequirement;
-use crate::run::{Runner, Style, TestFile, Trace};
+use crate::run::{RunError, Runner, Style, TEMPORARY_FOLDER, TestFile, Trace};
 use crate::shell::{Failure, PastedInput, Reproduction, Shell};
 use crate::toolchain::ToolEntry;
 use crate::verdict::{Report, Status};
@@ -25,6 +25,7 @@ pub struct Prepared {
 /// The first RUN line of a test that failed.
 struct FailedLine {
     diagnostic: Diagnostic,
+    dump: Option<Bytes>,
     is_crash: bool,
 }
 
@@ -37,6 +38,7 @@ pub async fn run(
     let side_by_side = test.looks_independent && input.purpose != Purpose::TestInOrder;
     let failure = test.run_all(job, side_by_side, trace).await?;
     let is_unfinished = failure.as_ref().is_some_and(|failure| failure.is_crash);
+    let dump = failure.as_ref().filter(|_| !test.expected_to_fail).and_then(|it| it.dump.clone());
     let (status, diagnostic) = match (failure, test.expected_to_fail) {
         (None, false) => (Status::Pass, None),
         (Some(_), true) => (Status::Xfail, None),
@@ -46,7 +48,7 @@ pub async fn run(
             Some(Diagnostic::error(None, "it passes but is marked XFAIL; remove the mark")),
         ),
     };
-    Ok(Report { is_unfinished, ..input.report(status, diagnostic.into_iter().collect()) })
+    Ok(Report { is_unfinished, dump, ..input.report(status, diagnostic.into_iter().collect()) })
 }
 
 pub fn prepare(job: Job, input: TestText) -> Result<Prepared, EarlyExit> {
@@ -175,15 +177,25 @@ impl Prepared {
         if let Err(error) = shell.prepare_for("", lines.iter().map(|(_, list)| list)) {
             return (Err(EarlyExit::Error(None, error.into())), shell.trace);
         }
+        let mut result = Ok(None);
         for (index, line) in lines.iter().enumerate() {
-            let failure = match Prepared::run_line(&mut shell, line).await {
+            result = match Prepared::run_line(&mut shell, line).await {
                 Ok((_, None)) => continue,
                 Ok((_, Some(failure))) => Ok(Some(self.describe(job, &lines[..=index], &failure))),
                 Err(exit) => Err(exit),
             };
-            return (failure, shell.trace);
+            break;
         }
-        (Ok(None), shell.trace)
+        if let Some(folder) = &job.settings().keep_temporaries {
+            let name = job.settings().relative_path(&self.file.path);
+            let target = folder.join(name).with_file_name(TEMPORARY_FOLDER);
+            let copy = || shell.private_folder().copy_temporaries(&target);
+            if let Err(error) = job.quota().compute(copy).await {
+                let message = format!("cannot keep its files in {}: {error}", target.display());
+                result = Err(EarlyExit::Error(None, RunError::Failed(message)));
+            }
+        }
+        (result, shell.trace)
     }
 
     /// Describes the failure of the last of `lines`.
@@ -207,6 +219,7 @@ impl Prepared {
             failure.describe()
         );
         let diagnostic = Diagnostic::error(Some(failure.line.unwrap_or(*line)), message);
-        FailedLine { diagnostic, is_crash: failure.is_crash }
+        let dump = failure.dump().map(|dump| Bytes::copy_from_slice(dump.as_bytes()));
+        FailedLine { diagnostic, dump, is_crash: failure.is_crash }
     }
 }

@@ -1,4 +1,4 @@
-//! Shows how a stale test would change.
+//! Shows how a stale test would change, and where a failing one fails.
 
 use std::time::Duration;
 
@@ -27,6 +27,8 @@ pub enum Diff {
 pub struct Review {
     pub diff: Diff,
     pub stat: bool,
+    /// Whether a failing test's report has FileCheck's dump.
+    pub dump: bool,
 }
 
 fn stat_key(engine: &Engine, change_id: &Hash) -> Hash {

@@ -112,6 +112,17 @@ impl Survey {
         selection: Selection,
         only_tests: bool,
     ) -> anyhow::Result<Survey> {
+        Survey::take_some(request, paths, selection, only_tests, |_| true)
+    }
+
+    /// Like [`Self::take`], for only the files that are `wanted`. The others are not read.
+    pub fn take_some(
+        request: &Request,
+        paths: &[PathBuf],
+        selection: Selection,
+        only_tests: bool,
+        wanted: impl Fn(&Path) -> bool,
+    ) -> anyhow::Result<Survey> {
         ensure!(
             only_tests
                 || paths.is_empty()
@@ -120,7 +131,8 @@ impl Survey {
             paths[0].display()
         );
         let mut survey = Survey::default();
-        let candidates = survey.list(request, paths, selection, only_tests);
+        let mut candidates = survey.list(request, paths, selection, only_tests);
+        candidates.retain(|candidate| wanted(&candidate.path));
         // Not on rayon's shared threads: this work may wait for a linker, and hashes on them.
         let next = AtomicUsize::new(0);
         let work = || {

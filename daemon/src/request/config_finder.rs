@@ -39,6 +39,12 @@ impl ConfigFinder {
         self.visit(folder).1
     }
 
+    /// A test's path from the top of its lit suite, if it is in one.
+    pub fn path_in_suite(&mut self, test: &Path) -> Option<PathBuf> {
+        let (folder, configs) = self.visit(test.parent()?);
+        Some(folder.strip_prefix(configs.suite.as_ref()?).ok()?.join(test.file_name()?))
+    }
+
     fn visit(&mut self, folder: &Path) -> (PathBuf, Arc<FolderConfigs>) {
         if let Some(seen) = self.seen.get(folder) {
             return seen.clone();

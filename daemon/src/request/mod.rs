@@ -113,6 +113,13 @@ impl Request {
         self.folder(test.parent().unwrap_or(test))
     }
 
+    /// The name by which lit knows a test, such as `CodeGen/X86/a.ll`. Outside a suite, it is the
+    /// path from the caller's folder. Blocks.
+    pub fn name_of(&self, test: &Path) -> PathBuf {
+        let in_suite = self.opened.lock().finder.path_in_suite(test);
+        in_suite.unwrap_or_else(|| self.settings.relative_path(test).to_owned())
+    }
+
     fn open_context(&self, location: &Location, config: &Config) -> anyhow::Result<Context> {
         let Request { engine, settings, policy, .. } = self;
         if *policy == Policy::Unattended

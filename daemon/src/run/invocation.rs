@@ -77,6 +77,9 @@ impl Invocation {
         let mut environment = call.environment.clone();
         if uncacheable.is_none() {
             environment.retain(|name, _| !IGNORED_BY_KNOWN_TOOLS.contains(&name.as_str()));
+            if call.name != "FileCheck" {
+                environment.remove("FILECHECK_OPTS");
+            }
         }
         let mut invocation = Invocation {
             name: call.name.clone(),
@@ -110,6 +113,10 @@ impl Invocation {
     pub fn mentions(&self, text: impl AsRef<OsStr>) -> bool {
         let text = text.as_ref().as_bytes();
         self.arguments.iter().any(|argument| argument.as_bytes().contains_str(text))
+    }
+
+    pub fn is_compile(&self) -> bool {
+        self.entry.kind == Kind::Compiler
     }
 
     /// The file that `-o` names, unless the output is standard output.

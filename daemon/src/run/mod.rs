@@ -16,6 +16,7 @@ mod record;
 mod recorder;
 mod remote;
 mod runner;
+mod stack;
 mod stdin_form;
 mod test_file;
 #[cfg(test)]
@@ -31,6 +32,7 @@ pub use program::observe_program;
 pub use record::{Exit, Output};
 pub use remote::Remotes;
 pub use runner::{Completed, Runner};
+pub use stack::{is_frame, stack_of};
 pub use stdin_form::StdinForm;
 pub use test_file::TestFile;
 pub use trace::{RunNote, Trace};

@@ -81,6 +81,12 @@ impl PrivateFolder {
         Ok(self.0.folder.get_or_init(|| folder).path())
     }
 
+    /// Copies the folder of `%t`, if it was made, into `target`.
+    pub fn copy_temporaries(&self, target: &Path) -> io::Result<()> {
+        let source = self.0.folder.get().map(|folder| folder.path().join(TEMPORARY_FOLDER));
+        source.filter(|it| it.is_dir()).map_or(Ok(()), |it| crate::files::copy_folder(&it, target))
+    }
+
     /// An absolute path as it is named from this folder, if it is in here.
     pub(super) fn relative<'a>(&self, path: &'a Path) -> Option<&'a Path> {
         path.strip_prefix(self.0.folder.get()?).ok()

@@ -148,8 +148,7 @@ impl Process {
     fn may_fork(&self) -> bool {
         let Process { context, invocation, .. } = self;
         // A server loads its tool unconfined, so no checkout may choose its environment.
-        let is_safe = !self.policy.confines()
-            || invocation.environment == context.settings.keyed_environment();
+        let is_safe = !self.policy.confines() || context.settings.has_all(&invocation.environment);
         is_safe
             && context.fork_server
             && invocation.entry.is_llvm()

@@ -216,6 +216,7 @@ impl Attempt<'_> {
         {
             is_key_shared = true;
             if let Ok(record) = records.find(self.scope()) {
+                *context.activity.remote_hits.lock() += u32::from(self.invocation.is_compile());
                 self.save(record.clone()).await;
                 return Ok(Obtained::Cached(record));
             }

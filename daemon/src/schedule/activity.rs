@@ -10,6 +10,8 @@ pub struct Activity {
     /// The test of each run in progress, and when the run started.
     running: Mutex<Vec<(PathBuf, Instant)>>,
     pub tool_time: Mutex<Duration>,
+    /// How many compiles the shared cache answered.
+    pub remote_hits: Mutex<u32>,
 }
 
 /// Lists a run as in progress until it is dropped.

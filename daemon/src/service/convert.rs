@@ -8,8 +8,10 @@ use mirctl_checks::review::{ChangeKind, FunctionChange};
 use mirctl_checks::{Diagnostic, Severity};
 use mirctl_proto::{self as proto, decode_path, encode_path};
 
+use crate::key::Key;
 use crate::pipeline::{Excerpt, Explained, RunOutput, SlowTest};
 use crate::settings::{RemoteSettings, Settings, is_passed_to_tools};
+use crate::shell::Cause;
 use crate::verdict::{Report, Status};
 use crate::watch::Watches;
 
@@ -46,6 +48,7 @@ impl From<proto::Settings> for Settings {
             fork_server: settings.fork_server,
             timeout_seconds: settings.timeout_seconds,
             working_folder: settings.working_folder.map(owned),
+            keep_temporaries: settings.keep_temporaries.map(owned),
             ulimits: settings.ulimits.into_iter().collect(),
             remote: RemoteSettings {
                 cache_url: remote.cache_url,
@@ -88,7 +91,14 @@ impl From<Status> for proto::FileStatus {
 
 impl From<Report> for proto::Report {
     fn from(report: Report) -> Self {
+        let cause = report.cause().map(|Cause { common, detail, is_mismatch }| {
+            let id =
+                Key::new("cause").bytes([report.status as u8, is_mismatch.into()]).text(common);
+            proto::Cause { id: id.finish().as_bytes().to_vec(), detail, is_mismatch }
+        });
         proto::Report {
+            cause,
+            dump: String::from_utf8_lossy(&report.dump.unwrap_or_default()).into_owned(),
             path: encode_path(&report.path),
             status: proto::FileStatus::from(report.status).into(),
             script: report.author.script().map(str::to_owned),

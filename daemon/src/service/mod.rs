@@ -2,6 +2,7 @@
 
 mod compare;
 mod convert;
+mod name_filter;
 mod process;
 mod status;
 mod tally;

@@ -1,5 +1,6 @@
 //! The streaming calls that work through many tests.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,9 +12,10 @@ use tokio::time::{Instant, interval_at};
 
 use super::Sender;
 use super::convert;
+use super::name_filter::NameFilter;
 use super::tally::Tally;
 use crate::pipeline::{
-    self, ATTEMPTS, Batch, Diff, Order, Query, Review, Selection, Survey, Writing,
+    self, ATTEMPTS, Batch, Diff, LastFailed, Order, Query, Review, Selection, Survey, Writing,
 };
 use crate::request::Request;
 use crate::verdict::Report;
@@ -49,16 +51,33 @@ pub async fn process(
     let batch = Batch {
         request: request.clone(),
         writing,
-        review: Review { diff, stat: message.stat },
+        review: Review { diff, stat: message.stat, dump: message.dump },
         order: Order::LongestFirst,
     };
     let paths = convert::paths(&message.paths)?;
-    let mut progress = Progress { sender, tally: Tally::new(message.omit_clean), total: 0 };
+    let filter = NameFilter::of(&message)?;
+    let last_failed = (selection == Selection::Runnable)
+        .then(|| LastFailed::load(request.engine.host.cache.clone()));
+    let tally = Tally::new(message.omit_clean);
+    let mut progress = Progress { sender, tally, last_failed, total: 0 };
     let mut warnings = Vec::new();
     // After a relink, the tests that were already done are taken again, so that all are of one build.
     loop {
-        let survey =
-            block_in_place(|| Survey::take(&request, &paths, selection, message.only_tests))?;
+        let failed = progress.last_failed.as_ref().filter(|_| message.last_failed);
+        let wanted = |test: &Path| {
+            failed.is_none_or(|failed| failed.contains(test)) && filter.admits(&request, test)
+        };
+        let survey = block_in_place(|| {
+            Survey::take_some(&request, &paths, selection, message.only_tests, wanted)
+        })?;
+        // A mistyped pattern must not look like success.
+        ensure!(
+            !filter.is_set()
+                || message.only_tests
+                || message.last_failed
+                || !survey.tests.is_empty(),
+            "the filter leaves no test; it is matched against names such as CodeGen/X86/a.ll"
+        );
         if !progress.work_through(&batch, survey).await {
             break;
         }
@@ -75,11 +94,14 @@ pub async fn process(
     warnings.extend(request.lit_warning().filter(|_| selection == Selection::Runnable));
     warnings.extend(request.remotes.finish().await);
 
+    // Saved before the caller can start its next command.
+    progress.last_failed = None;
     let mut last = progress.event();
     last.summary = Some(proto::Summary {
         warnings,
         toolchains: request.toolchains().into_iter().collect(),
         tool_seconds: request.activity.tool_time.lock().as_secs_f64(),
+        remote_hits: *request.activity.remote_hits.lock(),
         ..progress.tally.summary()
     });
     _ = progress.sender.send(Ok(last));
@@ -90,6 +112,8 @@ pub async fn process(
 struct Progress {
     sender: Sender<proto::ProcessEvent>,
     tally: Tally,
+    /// Only for `test`.
+    last_failed: Option<LastFailed>,
     total: u32,
 }
 
@@ -123,6 +147,9 @@ impl Progress {
     }
 
     fn send(&mut self, ready: &mut Vec<Report>) {
+        if let Some(last_failed) = &mut self.last_failed {
+            ready.iter().for_each(|report| last_failed.note(report));
+        }
         let mut left = self.tally.take(ready.drain(..)).into_iter();
         loop {
             let reports = left.by_ref().take(REPORTS_FOR_EACH_EVENT).collect();

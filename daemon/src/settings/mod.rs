@@ -4,7 +4,7 @@ mod config;
 mod policy;
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 pub use config::{CONFIG_FILE, Config};
@@ -13,7 +13,7 @@ use mirctl_probe::LIBRARY_PATH;
 pub use policy::Policy;
 use serde::{Deserialize, Serialize};
 
-/// Variables that can change what a tool prints. Every tool gets them, and they join its keys.
+/// Variables that can change what a tool prints. They join the keys of the tools that get them.
 const KEYED_VARIABLES: [&str; 9] = [
     "ASAN_OPTIONS",
     "AS_SECURE_LOG_FILE",
@@ -60,6 +60,8 @@ pub struct Settings {
     pub timeout_seconds: Option<u64>,
     /// Where the caller is, which chooses among a checkout's builds.
     pub working_folder: Option<PathBuf>,
+    /// Where to copy what each test leaves at `%t`.
+    pub keep_temporaries: Option<PathBuf>,
     /// The caller's resource limits and umask, by name.
     pub ulimits: BTreeMap<String, u64>,
     /// Holds tokens, which are never stored.
@@ -94,6 +96,17 @@ impl Settings {
         let keyed =
             self.environment.iter().filter(|(name, _)| KEYED_VARIABLES.contains(&name.as_str()));
         keyed.map(|(name, value)| (name.clone(), value.clone())).collect()
+    }
+
+    /// Whether each of these variables is the caller's own, with the caller's value.
+    pub fn has_all(&self, variables: &Environment) -> bool {
+        variables.iter().all(|(name, value)| self.environment.get(name) == Some(value))
+    }
+
+    /// A test's path from the caller's folder, or from the root if it is not in there.
+    pub fn relative_path<'a>(&self, test: &'a Path) -> &'a Path {
+        let bases = self.working_folder.as_deref().into_iter().chain([Path::new("/")]);
+        bases.filter_map(|base| test.strip_prefix(base).ok()).next().unwrap_or(test)
     }
 
     pub fn ulimits(&self) -> Ulimits {

@@ -2,6 +2,7 @@
 
 mod builtin;
 mod expectation;
+mod failure;
 mod glob;
 mod paste;
 mod redirect;
@@ -14,6 +15,7 @@ use bstr::ByteSlice;
 use builtin::BUILTINS;
 use bytes::Bytes;
 use expectation::Expectation;
+pub use failure::{Cause, Failure};
 use mirctl_launch::Access;
 use mirctl_runline::{Command, CommandList, Connector, Paths, Prefix, Word};
 pub use paste::{PastedInput, Reproduction, quote};
@@ -21,7 +23,7 @@ pub use paste::{PastedInput, Reproduction, quote};
 use crate::key::Key;
 use crate::run::{
     Argument, Call, Completed, Context, Exit, Output, PrivateFolder, RunError, Runner, StdinForm,
-    Style, TestFile, Trace, Uncacheable, WorkingFolder,
+    Style, TestFile, Trace, Uncacheable, WorkingFolder, stack_of,
 };
 use crate::settings::Environment;
 
@@ -54,15 +56,6 @@ pub struct Outcome {
     pub stderr: Bytes,
     /// The first command that failed in the last pipeline that ran.
     pub failure: Option<Failure>,
-}
-
-pub struct Failure {
-    /// Such as "llc crashed with signal 6".
-    pub what: String,
-    /// The command's own words, with line numbers as they are on disk.
-    pub message: String,
-    pub line: Option<usize>,
-    pub is_crash: bool,
 }
 
 impl<'a> Shell<'a> {
@@ -159,6 +152,7 @@ impl<'a> Shell<'a> {
         };
         let mut stdin = streams.input.take().unwrap_or(piped);
         let merge_stderr = streams.output == streams.error;
+        let mut stack = Vec::new();
         let (output, completed) = match self.builtin(&name, &words[1..], arguments)? {
             None if name == "FileCheck" && self.checked.is_some() => {
                 let input = self.input_file(arguments)?.unwrap_or_else(|| stdin.clone());
@@ -180,7 +174,14 @@ impl<'a> Shell<'a> {
                     style: self.style,
                 };
                 let completed;
-                (completed, stdin) = self.run_tool(origin, call).await?;
+                (completed, stdin) = self.run_tool(origin, &call).await?;
+                // Whoever collects runs has no use for a stack.
+                if matches!(completed.output.exit, Exit::Signal(_))
+                    && !call.expects_crash
+                    && self.completed.is_none()
+                {
+                    stack = stack_of(&completed, &call, self.runner(), &self.private).await;
+                }
                 (completed.output.clone(), Some(completed))
             }
         };
@@ -193,7 +194,7 @@ impl<'a> Shell<'a> {
             };
             let message = if merge_stderr { &output.stdout } else { &output.stderr };
             let (message, line) = self.relocate(message, completed.as_ref(), &stdin);
-            Failure { what, message, line, is_crash: matches!(output.exit, Exit::Signal(_)) }
+            Failure { what, message, line, is_crash: matches!(output.exit, Exit::Signal(_)), stack }
         });
         if let Some(all) = &mut self.completed {
             all.extend(completed);
@@ -208,16 +209,16 @@ impl<'a> Shell<'a> {
     async fn run_tool(
         &mut self,
         origin: (usize, &str),
-        call: Call<'_>,
+        call: &Call<'_>,
     ) -> Result<(Completed, Bytes), RunError> {
-        if let Some(form) = StdinForm::of(&call, &self.context.quota).await {
+        if let Some(form) = StdinForm::of(call, &self.context.quota).await {
             let mut completed = self.make(origin, &form.call).await?;
             if let Some(stdout) = form.translate(&completed.output) {
                 completed.output.stdout = stdout;
                 return Ok((completed, form.call.stdin));
             }
         }
-        Ok((self.make(origin, &call).await?, call.stdin))
+        Ok((self.make(origin, call).await?, call.stdin.clone()))
     }
 
     async fn make(
@@ -351,7 +352,7 @@ fn append(text: &mut Bytes, more: Bytes) {
 
 impl Outcome {
     fn failed(what: String) -> Outcome {
-        let failure = Failure { what, message: String::new(), line: None, is_crash: false };
+        let failure = Failure { what, ..Failure::default() };
         Outcome { failure: Some(failure), ..Outcome::default() }
     }
 }

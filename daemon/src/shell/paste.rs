@@ -11,14 +11,11 @@ use std::path::Path;
 use bstr::ByteSlice;
 use mirctl_runline::{Command, CommandList, Connector, Paths, Prefix, Redirect, Stream, Word};
 
-use super::{BUILTINS, Failure};
+use super::BUILTINS;
 use crate::run::{Context, TEMPORARY_FOLDER, TestFile};
 use crate::settings::Environment;
 use crate::toolchain::{Kind, ToolEntry};
 
-/// How much of a tool's message is shown.
-const MAX_MESSAGE_LINES: usize = 40;
-const MAX_MESSAGE_WIDTH: usize = 400;
 /// Stands in a word for the temporary folder, which only bash knows. No path can hold it.
 const FOLDER_MARK: &str = "\0";
 
@@ -243,28 +240,4 @@ fn writes_beside_test(command: &Command) -> bool {
     command.program().is_some_and(|name| ToolEntry::of(name).reads_ir)
         && command.words.iter().any(Word::is_test)
         && !command.words.iter().any(is_output)
-}
-
-impl Failure {
-    /// What failed, and the first line of its message.
-    pub fn headline(&self) -> String {
-        let first = self.message.lines().map(str::trim).find(|line| !line.is_empty());
-        first.map_or(self.what.clone(), |line| format!("{}: {line:.MAX_MESSAGE_WIDTH$}", self.what))
-    }
-
-    /// What failed, and then the start of its message, indented.
-    pub fn describe(&self) -> String {
-        // FileCheck follows its errors with a dump of its whole input.
-        let message = self.message.split("\nInput file: ").next().unwrap_or_default();
-        let mut lines = message.trim_end().lines();
-        let mut text = self.what.clone();
-        for line in lines.by_ref().take(MAX_MESSAGE_LINES) {
-            text += "\n  ";
-            text += &line[..line.floor_char_boundary(MAX_MESSAGE_WIDTH)];
-        }
-        match lines.count() {
-            0 => text,
-            more => format!("{text}\n  ({more} more lines)"),
-        }
-    }
 }

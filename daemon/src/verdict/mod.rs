@@ -25,6 +25,8 @@ pub struct Verdict {
     /// Identifies the old and the new text of a stale test. The store has the new one under it.
     pub change_id: Option<Hash>,
     pub first_stale_line: Option<u32>,
+    /// The store has FileCheck's dump under it.
+    pub dump_id: Option<Hash>,
     pub new_text_passes: bool,
     pub is_unfinished: bool,
     pub inputs: Vec<Input>,
@@ -49,6 +51,7 @@ impl Verdict {
             diagnostics: self.diagnostics.clone(),
             change_id: self.change_id,
             first_stale_line: self.first_stale_line,
+            lacks_dump: self.dump_id.is_some(),
             new_text_passes: self.new_text_passes,
             is_unfinished: self.is_unfinished,
             ..Report::new(path.to_owned(), self.status)

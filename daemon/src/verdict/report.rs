@@ -8,6 +8,8 @@ use mirctl_checks::Diagnostic;
 use mirctl_checks::review::FunctionChange;
 use serde::{Deserialize, Serialize};
 
+use crate::shell::Cause;
+
 #[derive(Clone, Copy, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
 pub enum Status {
     Unchanged,
@@ -71,6 +73,10 @@ pub struct Report {
     pub first_stale_line: Option<u32>,
     /// Of a stale test, until it has been reviewed and written.
     pub new_text: Option<Bytes>,
+    /// FileCheck's annotated input, for a test that fails.
+    pub dump: Option<Bytes>,
+    /// It has a dump, which has not been loaded from the store.
+    pub lacks_dump: bool,
     /// Every RUN line has been seen to pass with the new text.
     pub new_text_passes: bool,
     /// It is stale, and yet passes.
@@ -95,6 +101,8 @@ impl Report {
             change_id: None,
             first_stale_line: None,
             new_text: None,
+            dump: None,
+            lacks_dump: false,
             new_text_passes: false,
             passes_as_it_is: false,
             is_unfinished: false,
@@ -116,6 +124,16 @@ impl Report {
 
     pub fn has_error(&self) -> bool {
         self.diagnostics.iter().any(Diagnostic::is_error)
+    }
+
+    /// Why it failed or was left out, for telling the files with one cause together.
+    pub fn cause(&self) -> Option<Cause> {
+        use Status::{Fail, Held, Refused, Skipped, Xpass};
+        matches!(self.status, Fail | Held | Refused | Skipped | Xpass).then_some(())?;
+        let has_error = self.has_error();
+        let reasons = self.diagnostics.iter().filter(|found| found.is_error() == has_error);
+        let causes = reasons.map(|reason| Cause::of(&reason.message, &self.path));
+        causes.reduce(|all, next| Cause { common: all.common + "\n" + &next.common, ..all })
     }
 
     /// Whether it was skipped because mirctl cannot handle it, where lit or the script could.
