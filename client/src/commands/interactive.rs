@@ -77,6 +77,8 @@ pub async fn review(args: &CheckArgs) -> anyhow::Result<Outcome> {
             "to review what you skipped: mirctl update --interactive --{undecided}\n"
         ));
     }
+    // It would mix the tests that were written with those that were not.
+    results.summary.passing_as_they_are = 0;
     results.count_updates(&[FileStatus::Stale]);
     Ok(reporter.finish(&results.reports, &results.summary))
 }

@@ -185,11 +185,12 @@ impl Batch {
             self.write(&mut report, &old, &new)
         };
         if request.quota.compute(finish).await? {
-            // The next request then finds a verdict for the new text too.
             let written =
                 TestText { bytes: &new, is_named: false, purpose: Purpose::Generate, ..text };
-            _ = evaluate(request, written, Policy::LookUp, priority).await;
-            if test.approach == Approach::RegenerateFailing && !report.new_text_passes {
+            if test.approach != Approach::RegenerateFailing {
+                // The next request then finds a verdict for the new text too.
+                _ = evaluate(request, written, Policy::LookUp, priority).await;
+            } else if !report.new_text_passes {
                 return Ok(self.run_again(report, written, priority).await);
             }
         }

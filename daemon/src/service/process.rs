@@ -15,7 +15,8 @@ use super::convert;
 use super::name_filter::NameFilter;
 use super::tally::Tally;
 use crate::pipeline::{
-    self, ATTEMPTS, Batch, Diff, LastFailed, Order, Query, Review, Selection, Survey, Writing,
+    self, ATTEMPTS, Batch, Diff, LastFailed, Order, Purpose, Query, Review, Selection, Survey,
+    Writing,
 };
 use crate::request::Request;
 use crate::verdict::Report;
@@ -60,7 +61,7 @@ pub async fn process(
         .then(|| LastFailed::load(request.engine.host.cache.clone()));
     let tally = Tally::new(message.omit_clean);
     let mut progress = Progress { sender, tally, last_failed, total: 0 };
-    let mut warnings = Vec::new();
+    let (mut warnings, mut runs_tests) = (Vec::new(), selection == Selection::Runnable);
     // After a relink, the tests that were already done are taken again, so that all are of one build.
     loop {
         let failed = progress.last_failed.as_ref().filter(|_| message.last_failed);
@@ -78,6 +79,7 @@ pub async fn process(
                 || !survey.tests.is_empty(),
             "the filter leaves no test; it is matched against names such as CodeGen/X86/a.ll"
         );
+        runs_tests |= survey.tests.iter().any(|test| test.purpose == Purpose::Test);
         if !progress.work_through(&batch, survey).await {
             break;
         }
@@ -91,7 +93,7 @@ pub async fn process(
         progress.tally.start_over();
     }
     warnings.dedup();
-    warnings.extend(request.lit_warning().filter(|_| selection == Selection::Runnable));
+    warnings.extend(request.lit_warning().filter(|_| runs_tests));
     warnings.extend(request.remotes.finish().await);
 
     // Saved before the caller can start its next command.
