@@ -39,6 +39,15 @@ fn is_taken(text: &[u8], name: &str) -> bool {
         || prefixes::named_in(text).any(|named| named == name.as_bytes())
 }
 
+/// A name in the options' own words, with the processor in place of its generation.
+fn exact_name(chosen: &[&Trait], shared: &[Trait]) -> Option<String> {
+    let word = |of: &&Trait| match of.kind {
+        Kind::Generation => shared.iter().find(|it| it.kind == Kind::Processor)?.word(),
+        _ => of.word(),
+    };
+    Some(chosen.iter().map(word).collect::<Option<Vec<_>>>()?.join("-"))
+}
+
 /// What is known of a test's generating lines.
 struct Namer<'a> {
     plan: &'a Plan,
@@ -58,52 +67,58 @@ impl<'a> Namer<'a> {
     fn candidates(&self, group: &[usize]) -> impl Iterator<Item = String> {
         let shared = self.shared(group);
         let chosen = self.telling(&shared, group);
-        let of_run = &self.plan.prefixes.of_run;
-        let is_mistaken = |run: usize| {
-            of_run[run].iter().any(|id| of_run[group[0]].contains(id))
-                && chosen.iter().all(|of| self.traits[run].contains(of))
-        };
-        let mut parts: Vec<_> = chosen.iter().filter_map(|of| self.word(of, group)).collect();
-        // As in `GFX11-SDAG-FAKE16`, the words of the prefixes that the lines have come first.
-        let known = &self.words[group[0]];
-        let first = usize::from(chosen.first().is_some_and(|of| of.kind <= Kind::Processor));
-        parts[first..]
-            .sort_by_key(|part| known.iter().position(|it| it == part).unwrap_or(usize::MAX));
-        match self.each_by_itself(group).filter(|_| self.others(group).any(is_mistaken)) {
-            Some(list) => parts = vec![list],
-            None if parts.is_empty() || self.others(group).any(is_mistaken) => {
-                parts.push(DEFAULT.to_owned())
+        let words = self.words_for(&chosen, group);
+        let (stem, exact) = match self.fits_another(&chosen, group) || chosen.is_empty() {
+            false => (words.join("-"), exact_name(&chosen, &shared)),
+            true => {
+                let by_default = || [&words[..], &[DEFAULT.to_owned()]].concat().join("-");
+                (self.each_by_itself(group).unwrap_or_else(by_default), None)
             }
-            None => {}
-        }
-        let stem = parts.join("-");
-
-        // The stem may be taken. The exact processor then helps most, and the architecture least.
-        let exact = |of: &&Trait| match of.kind {
-            Kind::Generation => shared.iter().find(|it| it.kind == Kind::Processor)?.word(),
-            _ => of.word(),
         };
-        let exactly: Option<Vec<_>> = chosen.iter().map(exact).collect();
-        let exactly = exactly.filter(|_| parts.len() == chosen.len()).map(|words| words.join("-"));
+
+        // The stem may be taken. The processor then helps most, and the architecture least.
         let mut spare: Vec<_> = shared.iter().filter(|of| !chosen.contains(of)).collect();
         spare.retain(|of| of.kind <= Kind::Feature && of.kind != Kind::Generation);
         spare.sort_by_key(|of| of.kind == Kind::Architecture);
         let longer = spare.into_iter().filter_map(|of| {
-            let word = self.word(of, group).filter(|word| !parts.contains(word))?;
-            Some(if of.kind < Kind::Feature {
-                format!("{word}-{stem}")
-            } else {
-                format!("{stem}-{word}")
+            let word = self.word(of, group).filter(|word| !words_of(&stem).contains(word))?;
+            Some(match of.kind {
+                Kind::Feature => format!("{stem}-{word}"),
+                _ => format!("{word}-{stem}"),
             })
         });
-        let best: Vec<_> = [stem.clone()].into_iter().chain(exactly).chain(longer).collect();
-        let alternatives =
-            [String::new()].into_iter().chain((2..).map(|count: u32| count.to_string()));
-        best.into_iter().chain(alternatives.map(move |count| format!("{stem}-ALT{count}")))
+        let best: Vec<_> = [stem.clone()]
+            .into_iter()
+            .chain(exact)
+            .chain(longer)
+            .chain([format!("{stem}-ALT")])
+            .collect();
+        best.into_iter().chain((2..).map(move |count: u32| format!("{stem}-ALT{count}")))
+    }
+
+    /// The words for some traits. After the processor come those that the lines' prefixes have
+    /// already, so that `GFX11-SDAG` leads to `GFX11-SDAG-FAKE16`.
+    fn words_for(&self, traits: &[&Trait], group: &[usize]) -> Vec<String> {
+        let mut words: Vec<_> = traits.iter().filter_map(|of| self.word(of, group)).collect();
+        let known = &self.words[group[0]];
+        let fixed = usize::from(traits.first().is_some_and(|of| of.kind <= Kind::Processor));
+        words[fixed..]
+            .sort_by_key(|word| known.iter().position(|it| it == word).unwrap_or(usize::MAX));
+        words
+    }
+
+    /// Whether a run outside the group shares a prefix with it and has all these traits too.
+    fn fits_another(&self, traits: &[&Trait], group: &[usize]) -> bool {
+        let of_run = &self.plan.prefixes.of_run;
+        self.others(group).any(|run| {
+            of_run[run].iter().any(|id| of_run[group[0]].contains(id))
+                && traits.iter().all(|of| self.traits[run].contains(of))
+        })
     }
 
     /// For a group of several processors or the like, a name that lists them, as `GFX9_GFX10` does.
     fn each_by_itself(&self, group: &[usize]) -> Option<String> {
+        self.others(group).next()?;
         let mut words: Vec<String> = Vec::new();
         for &run in group {
             let own: Vec<_> =

@@ -336,3 +336,13 @@ fn a_word_for_a_processor_is_not_used_for_its_feature() {
     let named = named_beside(&[neighbour; 2], &["-mcpu=gfx1010", wide]);
     assert_eq!(named, "DEFAULT WAVEFRONTSIZE64");
 }
+
+#[test]
+fn a_name_that_is_taken_gives_way_to_a_more_exact_one() {
+    let body =
+        "define void @f(ptr addrspace(1) %p) {\n  store i8 1, ptr addrspace(1) %p\n  ret void\n}\n";
+    let old = run_lines(&[("-mtriple=amdgcn -mcpu=tonga", "GFX10")]);
+    let added = run_lines(&[("-mtriple=amdgcn -mcpu=gfx1030", "GFX10")]);
+    let both = updated([&old, body].concat()).replace(&old, &(old.clone() + &added));
+    assert_eq!(prefix_lists(&repaired("a.ll", &both)), ["GFX10", "GFX1030"]);
+}
