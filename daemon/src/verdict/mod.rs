@@ -31,7 +31,8 @@ pub struct Verdict {
     pub is_unfinished: bool,
     pub inputs: Vec<Input>,
     /// A command must run the test again. Only a watch keeps such a verdict, for `status`: its
-    /// runs are confined and observed, so the test was held, crashed or lacked a tool.
+    /// runs are confined and observed, so the test was held, crashed or lacked a tool, or its
+    /// refusal suggests a prefix that is named after its neighbours'.
     pub is_uncacheable: bool,
 }
 
