@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use bytesize::ByteSize;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
+use crate::commands::reach::ReachArgs;
 use crate::report::Pager;
 use crate::serve::ServeArgs;
 use crate::settings::{GeneratorArgs, RemoteArgs, ToolArgs};
@@ -44,6 +45,10 @@ pub enum Command {
     Show(ShowArgs),
     /// Search what tests' RUN lines hand to FileCheck
     Grep(GrepArgs),
+    /// List the tests that execute a function of the compiler, smallest first
+    ///
+    /// Where a function is inlined, it counts as its caller.
+    Reach(ReachArgs),
     /// Merge two versions of a test without their generated lines (a git merge driver)
     Merge(MergeArgs),
     /// Start, stop or inspect the daemon

@@ -28,6 +28,10 @@ pub struct ToolArgs {
     #[arg(long, env = "MIRCTL_FORK_SERVER", value_name = "on|off", value_parser = BoolishValueParser::new())]
     #[arg(hide_possible_values = true)]
     fork_server: Option<bool>,
+    /// Whether to keep results after a relink that changed no code which they executed [default: on]
+    #[arg(long, env = "MIRCTL_REUSE", value_name = "on|off", value_parser = BoolishValueParser::new())]
+    #[arg(hide_possible_values = true)]
+    reuse: Option<bool>,
     /// Use this program for llc
     #[arg(long, value_name = "FILE")]
     llc_binary: Option<PathBuf>,
@@ -127,6 +131,7 @@ impl ToolArgs {
             environment: environment.collect(),
             jobs: self.jobs.unwrap_or_default(),
             fork_server: self.fork_server,
+            reuse: self.reuse,
             timeout_seconds: self.timeout,
             working_folder: std::env::current_dir().ok().as_deref().map(encode_path),
             ulimits: mirctl_launch::Ulimits::current().by_name().into_iter().collect(),

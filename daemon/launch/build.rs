@@ -22,6 +22,8 @@ fn main() -> Result<(), Box<dyn Error>> {
         .args(["-Copt-level=3", "-Cpanic=abort", "-Clto", "-Cstrip=debuginfo"])
         // Bound at once, the server never reads the symbols of a library that is being rewritten.
         .arg("-Clink-arg=-Wl,-z,now,-z,defs")
+        // It instruments the tool's libraries before their initialisers run.
+        .arg("-Clink-arg=-Wl,-z,initfirst")
         .arg("-o")
         .arg(Path::new(&env::var("OUT_DIR")?).join("hook.so"));
     if let Ok(linker) = env::var("RUSTC_LINKER") {

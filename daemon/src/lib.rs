@@ -11,6 +11,7 @@ mod key;
 mod lit_config;
 mod pipeline;
 mod request;
+mod reuse;
 mod run;
 mod schedule;
 mod script;

@@ -10,9 +10,10 @@ use walkdir::WalkDir;
 
 /// Lowest first. A layer may use only those before it.
 #[rustfmt::skip]
-const LAYERS: [&str; 19] = [
-    "key", "home", "files", "cache", "settings", "git", "toolchain", "schedule", "run", "shell",
-    "lit_config", "script", "verdict", "engine", "request", "pipeline", "watch", "service", "server",
+const LAYERS: [&str; 20] = [
+    "key", "home", "files", "cache", "settings", "git", "toolchain", "reuse", "schedule", "run",
+    "shell", "lit_config", "script", "verdict", "engine", "request", "pipeline", "watch", "service",
+    "server",
 ];
 const SOURCES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/src");
 

@@ -23,6 +23,7 @@ mod model;
 mod output;
 mod paste;
 mod readme;
+mod relink;
 mod remote;
 mod review;
 mod scripts;

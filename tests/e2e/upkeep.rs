@@ -6,8 +6,8 @@ use crate::support::*;
 
 const CAP_KIB: u64 = 4 << 10;
 const TESTS: u64 = 6;
-/// For each test. A rebuild's results then take about a quarter of the cap.
-const CONSTANTS: usize = 16_000;
+/// For each test. A rebuild's results then take about a sixth of the cap.
+const CONSTANTS: usize = 10_000;
 /// Rebuilds until the store is full, and the daemon at its working size.
 const SETTLING: usize = 10;
 

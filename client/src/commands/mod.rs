@@ -6,6 +6,7 @@ mod filter;
 mod inspect;
 mod interactive;
 mod merge;
+pub mod reach;
 mod upkeep;
 mod watch;
 
@@ -35,6 +36,7 @@ pub fn run(command: Command) -> anyhow::Result<Outcome> {
         Command::Explain(args) => block_on(inspect::explain(&args)),
         Command::Show(args) => block_on(inspect::show(&args)),
         Command::Grep(args) => block_on(inspect::grep(&args)),
+        Command::Reach(args) => block_on(reach::reach(&args)),
         Command::Merge(args) => merge::merge(&args),
         Command::Daemon(DaemonCommand::Start) => block_on(upkeep::start()),
         Command::Daemon(DaemonCommand::Stop) => block_on(upkeep::stop()),

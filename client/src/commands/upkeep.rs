@@ -44,6 +44,7 @@ pub async fn status() -> anyhow::Result<Outcome> {
     writeln!(out, "socket: {}\nlog: {}", home.socket().display(), home.log().display())?;
     writeln!(out, "tools running: {}", description.running_tools)?;
     description.launchers.iter().try_for_each(|launcher| writeln!(out, "starting {launcher}"))?;
+    description.reuse.iter().try_for_each(|tool| writeln!(out, "{tool}"))?;
     if let Some(why) = description.no_observation {
         writeln!(out, "observation: unavailable, so runs are not cached: {why}")?;
     }

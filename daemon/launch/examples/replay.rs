@@ -32,6 +32,7 @@ fn main() -> Result<(), Box<dyn Error>> {
             program: &programs[tool],
             forkable: way.contains("fork"),
             registers_targets: tool.ends_with("/llc") || tool.ends_with("/opt"),
+            instrumentation: None,
             argv: &argv,
             env: &[],
             folder: folder.path(),

@@ -2,6 +2,7 @@
 
 mod cancel;
 mod child;
+mod instrumentation;
 mod lease;
 mod observe;
 #[cfg_attr(full_linux, path = "linux/mod.rs")]
@@ -14,6 +15,7 @@ mod ulimits;
 use std::io;
 
 pub use cancel::Cancel;
+pub use instrumentation::{Instrumentation, InstrumentedFile};
 pub use lease::{Excluding, Lease, NoLease};
 pub use observe::{Access, Event, USUAL_STACK_BYTES};
 pub use platform::machine;

@@ -2,11 +2,12 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use mirctl_probe::Program;
 
-use crate::{Event, Ulimits};
+use crate::{Event, Instrumentation, Ulimits};
 
 /// One run of a tool.
 #[derive(Clone, Copy)]
@@ -17,6 +18,8 @@ pub struct Run<'a> {
     pub forkable: bool,
     /// Whether its `main` starts by registering every back end, which a fork server then does once.
     pub registers_targets: bool,
+    /// Has a fork server record which functions the run enters.
+    pub instrumentation: Option<&'a Arc<Instrumentation>>,
     /// The arguments, starting with the tool's name.
     pub argv: &'a [OsString],
     /// The whole environment.
@@ -41,8 +44,34 @@ pub struct Run<'a> {
     pub limits: Limits,
 }
 
-#[cfg(full_linux)]
-impl Run<'_> {
+impl<'a> Run<'a> {
+    /// A run with no input and an empty environment, by plain spawn, unobserved and unconfined.
+    pub fn new(
+        program: &'a Program,
+        argv: &'a [OsString],
+        folder: &'a Path,
+        limits: Limits,
+    ) -> Self {
+        Run {
+            program,
+            forkable: false,
+            registers_targets: false,
+            instrumentation: None,
+            argv,
+            env: &[],
+            folder,
+            cwd: folder,
+            stdin: &[],
+            merge_stderr: false,
+            idle_priority: false,
+            confine: None,
+            observer: None,
+            ulimits: Ulimits::current(),
+            limits,
+        }
+    }
+
+    #[cfg(full_linux)]
     pub(crate) fn has_large_stack(&self) -> bool {
         let [stack, ..] = self.ulimits.decisive();
         stack > crate::USUAL_STACK_BYTES
@@ -73,11 +102,14 @@ pub struct Finished {
     pub cpu: Duration,
     /// Confinement denied something, so a free run might give another result.
     pub was_denied: bool,
+    /// For each instrumented function, 1 if the run entered it. `None` if that was not recorded.
+    pub entered: Option<Vec<u8>>,
 }
 
 impl Finished {
     pub(crate) fn without_output(end: End) -> Self {
-        Self { end, stdout: Vec::new(), stderr: Vec::new(), cpu: Duration::ZERO, was_denied: false }
+        let (stdout, stderr) = Default::default();
+        Self { end, stdout, stderr, cpu: Duration::ZERO, was_denied: false, entered: None }
     }
 }
 

@@ -160,7 +160,8 @@ pub(crate) fn supervise(
         bytes
     });
     let was_denied = process.was_denied();
-    let finished = Finished { end: stop.unwrap_or(end), stdout, stderr, cpu, was_denied };
+    let finished =
+        Finished { end: stop.unwrap_or(end), stdout, stderr, cpu, was_denied, entered: None };
     Ok(Outcome { finished, stopped: stop.is_some() })
 }
 

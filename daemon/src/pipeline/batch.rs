@@ -46,6 +46,7 @@ pub enum Writing {
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Order {
+    /// But ahead of all others come the tests that an earlier edit broke.
     LongestFirst,
     /// At idle priority, with the tests that the user has lately worked on first.
     Background,
@@ -76,9 +77,10 @@ impl Batch {
             }
         }
         match self.order {
-            Order::LongestFirst => {
-                work.sort_by_cached_key(|test| Reverse(history::estimate(engine.cache(), test)))
-            }
+            Order::LongestFirst => work.sort_by_cached_key(|test| {
+                let was_broken = engine.memory.last_unclean(&test.path).is_some();
+                Reverse((was_broken, history::estimate(engine.cache(), test)))
+            }),
             Order::Background => work.sort_by_cached_key(|test| {
                 Reverse(engine.memory.last_unclean(&test.path).max(Some(test.stamp.modified())))
             }),

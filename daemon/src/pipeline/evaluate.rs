@@ -14,7 +14,7 @@ use super::{ATTEMPTS, Purpose, Selection, generate, history, lit};
 use crate::engine::Engine;
 use crate::key::Key;
 use crate::request::{Folder, Request};
-use crate::run::{Context, RunError, Trace};
+use crate::run::{RunError, Trace};
 use crate::schedule::{Class, Priority};
 use crate::settings::Policy;
 use crate::verdict::{Report, Status, Verdict};
@@ -33,20 +33,16 @@ pub fn known_verdict(
     digest: &Hash,
 ) -> Option<Arc<Verdict>> {
     // An upload has to visit every run, and only runs make a test's files.
-    let Context { shared_cache, settings, .. } = &*folder.context;
-    if shared_cache.as_ref().is_some_and(|cache| cache.is_uploading)
-        || settings.keep_temporaries.is_some()
-    {
+    if folder.context.is_uploading() || folder.context.settings.keep_temporaries.is_some() {
         return None;
     }
     let key = verdict_key(folder, purpose, path, digest);
-    let holds = |verdict: &Arc<Verdict>| verdict.holds(&folder.context, path);
-    if let Some(verdict) = engine.memory.verdict(path, &key) {
-        return Some(verdict).filter(holds);
-    }
-    let verdict = engine.cache().load(Table::Verdicts, &key).filter(holds)?;
-    engine.memory.set_verdict(path, key, Some(verdict.clone()));
-    Some(verdict)
+    let verdict = engine.memory.verdict(path, &key).or_else(|| {
+        let stored: Arc<Verdict> = engine.cache().load(Table::Verdicts, &key)?;
+        engine.memory.set_verdict(path, key, Some(stored.clone()));
+        Some(stored)
+    });
+    verdict.filter(|verdict| verdict.holds(&folder.context, path))
 }
 
 /// Fails only with an error that is no verdict on this text.

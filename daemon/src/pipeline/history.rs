@@ -24,6 +24,8 @@ const SLOW: Duration = Duration::from_secs(5);
 const SLOWDOWN: u32 = 4;
 /// Compile time for each byte of a test, as a guess for one that has never run.
 const TIME_FOR_A_BYTE: Duration = Duration::from_micros(3);
+const REUSED: &str =
+    "reused: the tool changed, but no function that this run executed, and no data that they reach";
 
 #[derive(Default, Deserialize, Serialize)]
 struct History {
@@ -82,8 +84,8 @@ fn why_missed(note: &RunNote, earlier: Option<&PastRun>) -> String {
     {
         return format!("it is never cached: {why}");
     }
-    match (&note.changed_input, earlier) {
-        (Some(input), _) => format!("{input} changed"),
+    match (&note.why_outdated, earlier) {
+        (Some(why), _) => why.clone(),
         (None, None) => "it had not run before".to_owned(),
         (None, Some(_)) if same_run.is_some() => {
             "no input changed, but its result was not kept".to_owned()
@@ -158,6 +160,7 @@ pub async fn explain(request: &Request, path: &Path) -> anyhow::Result<Explanati
             .map(|past| (past.note.parts.differences(&note.parts), &past.cause))
         {
             _ if !note.was_cached => vec![why_missed(note, earlier)],
+            _ if note.is_reused => vec![REUSED.to_owned()],
             Some((differences, Some(cause))) if differences.is_empty() => {
                 vec![
                     "nothing changed since the last time".to_owned(),

@@ -11,6 +11,7 @@ mod last_failed;
 mod lit;
 mod new_test;
 mod outputs;
+mod reach;
 mod requirements;
 mod review;
 mod survey;
@@ -22,6 +23,7 @@ pub use history::{Explained, SlowTest, explain, slow_tests};
 pub use job::Purpose;
 pub use last_failed::LastFailed;
 pub use outputs::{Excerpt, Query, RunOutput, outputs};
+pub use reach::{Wanted, reach};
 pub use review::{Diff, Review};
 pub use survey::{Selection, Survey, Test};
 

@@ -96,7 +96,7 @@ impl Folder {
         let pair = |key: Key, (name, value): (&String, &String)| key.text(name).text(value);
         let digest = Key::new("folder settings")
             .text(build)
-            .hash(&toolchain.main.identity)
+            .hash(&toolchain.build.digest)
             .text(&toolchain.finder.bin)
             .list(ulimits.decisive().into_iter().chain([ulimits.umask.into()]), |key, it| {
                 key.bytes(it.to_le_bytes())

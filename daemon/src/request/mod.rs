@@ -143,6 +143,7 @@ impl Request {
             settings: settings.clone(),
             ulimits: settings.ulimits(),
             fork_server: settings.fork_server.or(config.fork_server).unwrap_or(true),
+            reuse: settings.reuse.or(config.reuse).unwrap_or(true),
             timeout: Duration::from_secs(seconds.min(u32::MAX.into())),
             quota: self.quota.clone(),
             activity: self.activity.clone(),

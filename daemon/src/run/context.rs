@@ -9,6 +9,7 @@ use mirctl_launch::{Launcher, Ulimits};
 use super::remote::{RemoteWorkers, SharedCache};
 use crate::cache::Cache;
 use crate::files::Scratch;
+use crate::reuse::Builds;
 use crate::schedule::{Activity, CORES, Flights, Pool, Quota};
 use crate::settings::{Settings, search_path};
 use crate::toolchain::Toolchain;
@@ -16,6 +17,7 @@ use crate::toolchain::Toolchain;
 /// What all runs on this machine share.
 pub struct Host {
     pub cache: Arc<Cache>,
+    pub builds: Builds,
     pub launcher: Arc<Launcher>,
     pub scratch: Arc<Scratch>,
     pub pool: Pool,
@@ -24,8 +26,10 @@ pub struct Host {
 
 impl Host {
     pub fn new(cache: Cache, scratch: Scratch) -> Host {
+        let cache = Arc::new(cache);
         Host {
-            cache: cache.into(),
+            builds: Builds::new(cache.clone()),
+            cache,
             launcher: Arc::default(),
             scratch: scratch.into(),
             pool: Pool::new(*CORES),
@@ -42,6 +46,8 @@ pub struct Context {
     pub settings: Arc<Settings>,
     pub ulimits: Ulimits,
     pub fork_server: bool,
+    /// Whether runs record the code that they execute, and outlast a relink that leaves it alone.
+    pub reuse: bool,
     pub timeout: Duration,
     pub quota: Arc<Quota>,
     pub activity: Arc<Activity>,
@@ -50,6 +56,10 @@ pub struct Context {
 }
 
 impl Context {
+    pub fn is_uploading(&self) -> bool {
+        self.shared_cache.as_ref().is_some_and(|cache| cache.is_uploading)
+    }
+
     /// The folders of the PATH that tools get: the build's first, as under lit.
     pub(super) fn search_path(&self) -> impl Iterator<Item = PathBuf> {
         let own = [self.toolchain.finder.bin.clone()];

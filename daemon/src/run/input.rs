@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::{Context, PrivateFolder};
 use crate::files::Stamp;
 use crate::key::Key;
+use crate::reuse::Executed;
 use crate::toolchain::HOST_CPU;
 
 /// Something that must stay the same for a record, or a verdict, to hold.
@@ -40,6 +41,8 @@ pub enum Input {
     LimitsExactly(DecisiveLimits),
     /// The time limit in seconds, for a run that reached it.
     Timeout(u64),
+    /// What a run executed of the tool of this name. A verdict has it in place of the whole tool.
+    Code(String, Executed),
 }
 
 /// The folder that an input's path starts from.
@@ -97,6 +100,10 @@ impl Scope<'_> {
             Input::Tool(name, identity) => {
                 context.toolchain.tool(name).ok().map(|tool| tool.identity) == *identity
             }
+            Input::Code(name, code) => context.toolchain.tool(name).is_ok_and(|tool| {
+                code.build == tool.identity
+                    || context.reuse && context.host.builds.difference(code, &tool).is_none()
+            }),
             Input::HostCpu(cpu) => *cpu == *HOST_CPU,
             Input::SearchPath(folders) => context.search_path().eq(folders.iter().cloned()),
             Input::TestFolder(folder) => folder == test_folder,
@@ -186,7 +193,7 @@ impl fmt::Display for Input {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Input::Path(_, path, _) => write!(out, "{}", Path::new(".").join(path).display()),
-            Input::Tool(name, _) => out.write_str(name),
+            Input::Tool(name, _) | Input::Code(name, _) => out.write_str(name),
             Input::HostCpu(_) => out.write_str("the processor"),
             Input::SearchPath(_) => out.write_str("PATH"),
             Input::TestFolder(_) => out.write_str("the test's folder"),

@@ -57,8 +57,18 @@ impl KeyParts {
     }
 
     pub fn key(&self) -> Hash {
-        let parts = [&self.tool, &self.arguments, &self.environment, &self.input];
+        self.key_for_build(&self.tool)
+    }
+
+    /// The key of the same run, made by the tool with this identity.
+    pub fn key_for_build(&self, tool: &Hash) -> Hash {
+        let parts = [tool, &self.arguments, &self.environment, &self.input];
         Key::new("run records").list(parts, Key::hash).finish()
+    }
+
+    pub fn key_for_all_builds(&self) -> Hash {
+        let parts = [&self.arguments, &self.environment, &self.input];
+        Key::new("recorded runs").list(parts, Key::hash).finish()
     }
 
     pub fn differences(&self, other: &KeyParts) -> Vec<&'static str> {

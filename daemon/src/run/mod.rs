@@ -9,6 +9,7 @@ mod error;
 mod input;
 mod invocation;
 mod key;
+mod look_up;
 mod private;
 mod process;
 mod program;

@@ -17,6 +17,7 @@ use super::invocation::{COPY_FOLDER, Invocation};
 use super::recorder::{Recorder, Recording};
 use super::{Context, Exit, Input, Output, PrivateFolder, RunError, Scope, Uncacheable};
 use crate::files::MAX_FILE_BYTES;
+use crate::reuse::Executed;
 use crate::schedule::{Class, Slot};
 use crate::settings::{Environment, Policy};
 use crate::toolchain::{HOST_CPU, clang};
@@ -43,6 +44,8 @@ pub struct Execution {
     pub output: Result<Output, RunError>,
     pub recording: Recording,
     pub cpu: Duration,
+    /// `None` if it was not instrumented.
+    pub code: Option<Executed>,
 }
 
 pub struct Process {
@@ -51,6 +54,8 @@ pub struct Process {
     pub invocation: Arc<Invocation>,
     pub class: Class,
     pub policy: Policy,
+    /// Whether to record the code that it executes, if its tool allows that.
+    pub records_code: bool,
 }
 
 /// Kills the run when the future that waits for it is dropped.
@@ -84,9 +89,13 @@ impl Process {
         let own_name = if invocation.sees_own_path { path.into() } else { name.into() };
         let argv: Vec<_> = [own_name].into_iter().chain(invocation.arguments.clone()).collect();
         let readable = self.policy.confines().then(|| invocation.readable());
+        let (builds, forkable) = (&context.host.builds, self.may_fork());
+        let mapped =
+            (forkable && self.records_code).then(|| builds.map(&invocation.tool).ok()).flatten();
         let run = Run {
             program: &invocation.tool.program,
-            forkable: self.may_fork(),
+            forkable,
+            instrumentation: mapped.as_ref().map(|it| &it.map.instrumentation),
             registers_targets: invocation.entry.reads_ir,
             argv: &argv,
             env: &self.environment(),
@@ -113,7 +122,7 @@ impl Process {
         if !invocation.tool.program.is_current() {
             return Err(RunError::ToolChanged);
         }
-        let finished =
+        let mut finished =
             finished.map_err(|error| RunError::Failed(format!("cannot start {name}: {error}")))?;
         let (mut recording, cpu) = (recorder.into_inner().finish(), finished.cpu);
         *context.activity.tool_time.lock() += cpu;
@@ -124,12 +133,14 @@ impl Process {
         if recording.uncacheable.is_some() {
             private.forbid_reuse();
         }
+        let entered = finished.entered.take();
         let output = self.output_of(finished, &mut recording);
         match &output {
             Ok(output) => self.inspect_output(output, private.path()?, &mut recording),
             Err(_) => recording.rule_out(Uncacheable::Unfinished),
         }
-        Ok(Execution { output, recording, cpu })
+        let code = mapped.zip(entered).map(|(build, flags)| builds.keep(&build, &flags));
+        Ok(Execution { output, recording, cpu, code })
     }
 
     fn write_copy(&self, cwd: &Path) -> Result<(), RunError> {

@@ -31,25 +31,16 @@ pub fn observe_program(
     let argv: Vec<OsString> =
         [program.into()].into_iter().chain(arguments.iter().map(Into::into)).collect();
     let env = context.settings.environment.iter().map(|(name, value)| (name.into(), value.into()));
+    let inspected = Program::inspect(program, context.settings.library_path())?;
+    let limits =
+        Limits { time: context.timeout, output_bytes: MAX_FILE_BYTES as usize, memory_bytes: None };
     let run = Run {
-        program: &Program::inspect(program, context.settings.library_path())?,
-        forkable: false,
-        registers_targets: false,
-        argv: &argv,
         env: &Vec::from_iter(env),
-        folder,
-        cwd: folder,
         stdin,
         merge_stderr: true,
-        idle_priority: false,
-        confine: None,
         observer: Some(&|event| recorder.borrow_mut().note(event)),
         ulimits: context.ulimits,
-        limits: Limits {
-            time: context.timeout,
-            output_bytes: MAX_FILE_BYTES as usize,
-            memory_bytes: None,
-        },
+        ..Run::new(&inspected, &argv, folder, limits)
     };
     let finished = context.host.launcher.run(&run, &Cancel::new()?)?;
     ensure!(matches!(finished.end, End::Exited(_)), "{} did not finish", program.display());

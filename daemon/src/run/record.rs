@@ -67,16 +67,22 @@ pub struct Record {
 pub struct Records(Vec<Record>);
 
 impl Records {
-    /// The first record that holds, or else an input of the newest one that has changed. Blocks.
-    pub fn find(self, scope: Scope) -> Result<Record, Option<Input>> {
+    /// The first record that holds, or else which input of the newest one has changed. Blocks.
+    pub fn find(self, scope: Scope) -> Result<Record, Option<String>> {
         let mut changed = None;
         for record in self.0 {
             match record.inputs.iter().find(|input| !scope.holds(input)) {
-                Some(input) => _ = changed.get_or_insert_with(|| input.clone()),
+                Some(input) => _ = changed.get_or_insert_with(|| format!("{input} changed")),
                 None => return Ok(record),
             }
         }
         Err(changed)
+    }
+
+    /// Those whose inputs pass the test.
+    pub fn only(mut self, is_wanted: impl Fn(&[Input]) -> bool) -> Records {
+        self.0.retain(|record| is_wanted(&record.inputs));
+        self
     }
 
     pub fn with_inputs(&self, inputs: &[Input]) -> Option<&Record> {

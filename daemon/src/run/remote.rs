@@ -19,7 +19,6 @@ use super::record::Records;
 use super::{Context, Input, Output, PrivateFolder};
 use crate::schedule::Slot;
 use crate::settings::{Config, RemoteSettings};
-use crate::toolchain::Kind;
 
 const UPLOADS_AT_ONCE: usize = 32;
 const REMOTE_RUNS_AT_ONCE: usize = 32;
@@ -168,7 +167,7 @@ pub(super) fn is_self_contained(invocation: &Invocation, private: &PrivateFolder
             && copy.is_none_or(|(path, _)| path != argument)
     };
     let mut texts = copy.iter().map(|(_, copy)| copy).chain([&invocation.stdin]);
-    invocation.entry.kind == Kind::Compiler
+    invocation.is_compile()
         && !invocation.uses_host_cpu()
         && !invocation.expects_crash
         && !invocation.arguments.iter().any(names_file)

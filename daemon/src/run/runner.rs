@@ -12,14 +12,16 @@ use mirctl_store::Table;
 use super::input::{Root, State};
 use super::invocation::Invocation;
 use super::key::KeyParts;
+use super::look_up::{Hit, LookUp};
 use super::process::{Execution, Process};
-use super::record::{Record, Records};
+use super::record::Record;
 use super::recorder::{Recorder, Recording};
 use super::remote::SharedCache;
 use super::{
     Call, Context, Input, Output, PrivateFolder, RunError, RunNote, Scope, TestFile, Trace,
     Uncacheable,
 };
+use crate::reuse::Executed;
 use crate::schedule::{Priority, Slot};
 use crate::settings::Policy;
 use crate::toolchain::{Kind, Tool, ToolEntry, is_built_with_llvm};
@@ -44,12 +46,23 @@ struct Attempt<'a> {
     test: &'a TestFile,
     private: &'a PrivateFolder,
     invocation: Arc<Invocation>,
+    parts: KeyParts,
     key: Hash,
 }
 
 enum Obtained {
-    Cached(Record),
+    Cached(Hit),
     Executed(Execution),
+}
+
+impl Obtained {
+    fn code(&self) -> Option<Executed> {
+        match self {
+            Obtained::Cached(Hit { code, .. }) | Obtained::Executed(Execution { code, .. }) => {
+                *code
+            }
+        }
+    }
 }
 
 impl Runner<'_> {
@@ -76,21 +89,22 @@ impl Runner<'_> {
                     private,
                     invocation,
                     key: parts.key(),
+                    parts,
                 };
                 let found = attempt.look_up();
-                (attempt, parts, found)
+                (attempt, found)
             };
-            let (attempt, parts, found) =
-                self.context.quota.compute_on(call.input_bytes(), prepare).await;
+            let (attempt, found) = self.context.quota.compute_on(call.input_bytes(), prepare).await;
             let mut note = RunNote {
                 command: command.to_owned(),
-                parts,
+                parts: attempt.parts.clone(),
                 was_cached: false,
-                changed_input: found.as_ref().err().and_then(|it| Some(it.as_ref()?.to_string())),
+                is_reused: false,
+                why_outdated: found.as_ref().err().cloned().flatten(),
                 uncacheable: attempt.invocation.uncacheable.clone(),
             };
             let obtained = match found {
-                Ok(record) => Ok(Obtained::Cached(record)),
+                Ok(hit) => Ok(Obtained::Cached(hit)),
                 Err(_) => attempt.fetch_or_execute().await,
             };
             if let Ok(Obtained::Executed(execution)) = &obtained
@@ -100,9 +114,13 @@ impl Runner<'_> {
             {
                 continue;
             }
+            trace.inputs.insert(match obtained.as_ref().ok().and_then(Obtained::code) {
+                Some(code) => Input::Code(call.name.clone(), code),
+                None => Input::Tool(call.name.clone(), Some(tool.identity)),
+            });
             let output =
                 obtained.and_then(|obtained| attempt.accept(obtained, &mut note, &mut trace));
-            if attempt.invocation.entry.kind == Kind::Compiler || note.uncacheable.is_some() {
+            if attempt.invocation.is_compile() || note.uncacheable.is_some() {
                 trace.notes.insert(line, note);
             }
             let output = output.map_err(|error| self.under_policy(error));
@@ -159,7 +177,7 @@ impl Runner<'_> {
             return Err(RunError::Held(format!("it runs `{name}`")));
         }
         let tool = self.context.toolchain.tool(name);
-        trace.inputs.insert(Input::Tool(name.to_owned(), tool.as_ref().ok().map(|it| it.identity)));
+        trace.inputs.extend(tool.is_err().then(|| Input::Tool(name.to_owned(), None)));
         tool.map_err(if is_built_with_llvm(name) {
             RunError::MissingTool
         } else {
@@ -178,27 +196,27 @@ impl Attempt<'_> {
         self.runner.context.shared_cache.as_ref().filter(|_| self.invocation.entry.is_llvm())
     }
 
-    /// The local record that holds, or else an input that has changed. Blocks.
-    fn look_up(&self) -> Result<Record, Option<Input>> {
-        let cache = &self.runner.context.host.cache;
-        let records =
-            self.invocation.uncacheable.is_none().then(|| cache.load(Table::Runs, &self.key));
-        let record = Records::find(records.flatten().ok_or(None)?, self.scope())?;
-        if let Some(shared) = self.shared_cache() {
-            shared.offer(self.key, &record.inputs, self.runner.context, true);
-        }
-        Ok(record)
+    fn place(&self) -> LookUp<'_> {
+        let reuses = self.runner.context.reuse && self.invocation.is_compile();
+        LookUp { scope: self.scope(), tool: &self.invocation.tool, parts: &self.parts, reuses }
     }
 
-    async fn save(&self, record: Record) {
-        let (context, bytes) = (self.runner.context, record.output.bytes());
-        let add = || {
-            let mut records: Records =
-                context.host.cache.load(Table::Runs, &self.key).unwrap_or_default();
-            records.add(record);
-            context.host.cache.save(Table::Runs, &self.key, &records);
-        };
-        context.quota.compute_on(bytes, add).await;
+    /// The local record that holds, or else why the newest one does not. Blocks.
+    fn look_up(&self) -> Result<Hit, Option<String>> {
+        if self.invocation.uncacheable.is_some() {
+            return Err(None);
+        }
+        let hit = self.place().find()?;
+        // Others take a shared result on trust, so only one that this very build made is offered.
+        if let Some(shared) = self.shared_cache().filter(|_| !hit.is_reused) {
+            shared.offer(self.key, &hit.record.inputs, self.runner.context, true);
+        }
+        Ok(hit)
+    }
+
+    async fn save(&self, record: Record, code: Option<Executed>) {
+        let bytes = record.output.bytes();
+        self.runner.context.quota.compute_on(bytes, || self.place().save(record, code)).await;
     }
 
     async fn fetch_or_execute(&self) -> Result<Obtained, RunError> {
@@ -217,8 +235,8 @@ impl Attempt<'_> {
             is_key_shared = true;
             if let Ok(record) = records.find(self.scope()) {
                 *context.activity.remote_hits.lock() += u32::from(self.invocation.is_compile());
-                self.save(record.clone()).await;
-                return Ok(Obtained::Cached(record));
+                self.save(record.clone(), None).await;
+                return Ok(Obtained::Cached(Hit { record, code: None, is_reused: false }));
             }
         }
         let mut has_waited = false;
@@ -227,9 +245,9 @@ impl Attempt<'_> {
             let flight = context.host.flights.begin(self.key, priority.class);
             // An identical run may have ended while this one was queued.
             if context.host.cache.store.contains(Table::Runs, self.key.as_bytes())
-                && let Ok(record) = self.look_up()
+                && let Ok(hit) = self.look_up()
             {
-                return Ok(Obtained::Cached(record));
+                return Ok(Obtained::Cached(hit));
             }
             let _flight = match flight {
                 Err(landing) if !std::mem::replace(&mut has_waited, true) => {
@@ -246,8 +264,8 @@ impl Attempt<'_> {
                 recording.rule_out(Uncacheable::Escapes("uses files beside the test".to_owned()));
             }
             if let (Ok(output), None) = (&execution.output, &recording.uncacheable) {
-                self.save(Record { inputs: recording.inputs.clone(), output: output.clone() })
-                    .await;
+                let record = Record { inputs: recording.inputs.clone(), output: output.clone() };
+                self.save(record, execution.code).await;
                 if let Some(shared) = self.shared_cache() {
                     shared.offer(self.key, &recording.inputs, context, is_key_shared);
                 }
@@ -294,7 +312,7 @@ impl Attempt<'_> {
                 let folder = self.scope().state_of(self.private.path()?, true).0;
                 let inputs = vec![Input::Path(Root::PrivateFolder, "".into(), folder)];
                 let recording = Recording { inputs, ..Recording::default() };
-                Ok(Execution { output: Ok(output), recording, cpu: Duration::ZERO })
+                Ok(Execution { output: Ok(output), recording, cpu: Duration::ZERO, code: None })
             }
             Err(Some(slot)) => self.execute_here(slot).await,
             Err(None) => self.execute_here(self.slot().await).await,
@@ -315,6 +333,7 @@ impl Attempt<'_> {
             invocation,
             class: priority.class,
             policy,
+            records_code: self.place().reuses,
         };
         process.run(slot).await
     }
@@ -326,17 +345,17 @@ impl Attempt<'_> {
         note: &mut RunNote,
         trace: &mut Trace,
     ) -> Result<Output, RunError> {
-        let is_compile = u32::from(self.invocation.entry.kind == Kind::Compiler);
+        let is_compile = u32::from(self.invocation.is_compile());
         match obtained {
-            Obtained::Cached(Record { inputs, output }) => {
-                note.was_cached = true;
+            Obtained::Cached(Hit { record: Record { inputs, output }, is_reused, .. }) => {
+                (note.was_cached, note.is_reused) = (true, is_reused);
                 add_inputs(trace, inputs, self.test)?;
                 self.private.replay(&output.changes)?;
                 trace.cached += is_compile;
                 trace.has_written = !output.changes.is_empty();
                 Ok(output)
             }
-            Obtained::Executed(Execution { output, recording, cpu }) => {
+            Obtained::Executed(Execution { output, recording, cpu, .. }) => {
                 add_inputs(trace, recording.inputs, self.test)?;
                 trace.compiled += if output.is_ok() { is_compile } else { 0 };
                 trace.compile_time = cpu;

@@ -38,6 +38,7 @@ impl Bench {
             ulimits: settings.ulimits(),
             settings,
             fork_server: true,
+            reuse: true,
             timeout: Duration::from_secs(120),
             quota: Quota::new(1),
             activity: Arc::default(),

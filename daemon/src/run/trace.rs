@@ -31,8 +31,11 @@ pub struct RunNote {
     pub command: String,
     pub parts: KeyParts,
     pub was_cached: bool,
-    /// The input that kept a record from holding.
-    pub changed_input: Option<String>,
+    /// Its result is another build's.
+    #[serde(skip)]
+    pub is_reused: bool,
+    /// What kept a record from holding.
+    pub why_outdated: Option<String>,
     pub uncacheable: Option<Uncacheable>,
 }
 

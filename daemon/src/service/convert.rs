@@ -46,6 +46,7 @@ impl From<proto::Settings> for Settings {
             convert: settings.convert,
             script_args: settings.script_args,
             fork_server: settings.fork_server,
+            reuse: settings.reuse,
             timeout_seconds: settings.timeout_seconds,
             working_folder: settings.working_folder.map(owned),
             keep_temporaries: settings.keep_temporaries.map(owned),

@@ -4,6 +4,7 @@ mod compare;
 mod convert;
 mod name_filter;
 mod process;
+mod reach;
 mod status;
 mod tally;
 
@@ -131,6 +132,7 @@ impl proto::daemon_server::Daemon for Service {
     type ProcessStream = Stream<proto::ProcessEvent>;
     type OutputsStream = Stream<proto::RunOutput>;
     type CompareStream = Stream<proto::CompareEvent>;
+    type ReachStream = Stream<proto::ReachReply>;
     type StatusStream = Stream<proto::StatusEvent>;
 
     async fn process(
@@ -192,6 +194,12 @@ impl proto::daemon_server::Daemon for Service {
         }))
     }
 
+    async fn reach(&self, call: tonic::Request<proto::ReachRequest>) -> Reply<Self::ReachStream> {
+        let (mut message, busy) = self.accept(call)?;
+        let request = self.request(message.settings.take(), Policy::Command)?;
+        self.stream(busy, |sender| reach::reach(request, message, sender))
+    }
+
     async fn watch(&self, call: tonic::Request<proto::WatchRequest>) -> Reply<proto::Watches> {
         let (message, _busy) = self.accept(call)?;
         let request = self.request(message.settings, Policy::LookUp)?;
@@ -249,6 +257,7 @@ impl proto::daemon_server::Daemon for Service {
             pid: std::process::id(),
             running_tools: self.engine.host.pool.running() as u32,
             launchers: self.engine.host.launcher.describe(),
+            reuse: self.engine.host.builds.describe(),
             no_confinement: mirctl_launch::confinement_support().err(),
             no_observation: mirctl_launch::observation_support().err(),
             watches: Some(convert::watches(&self.watches)),

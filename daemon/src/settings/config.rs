@@ -17,6 +17,7 @@ pub struct Config {
     pub llvm_bin: Option<PathBuf>,
     pub failing: bool,
     pub fork_server: Option<bool>,
+    pub reuse: Option<bool>,
     pub timeout: Option<u64>,
     pub remote: Option<String>,
     pub remote_instance: Option<String>,

@@ -57,6 +57,7 @@ pub struct Settings {
     pub fix_prefixes: bool,
     pub convert: bool,
     pub fork_server: Option<bool>,
+    pub reuse: Option<bool>,
     pub timeout_seconds: Option<u64>,
     /// Where the caller is, which chooses among a checkout's builds.
     pub working_folder: Option<PathBuf>,

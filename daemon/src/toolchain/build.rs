@@ -47,6 +47,8 @@ pub static HOST_CPU: LazyLock<Hash> =
 pub struct Build {
     pub version: String,
     pub features: Features,
+    /// Of all that the tool said, which a relink seldom changes.
+    pub digest: Hash,
 }
 
 impl Build {
@@ -106,6 +108,7 @@ impl Build {
         Build {
             version: word_after("LLVM version").unwrap_or("of unknown version").to_owned(),
             features,
+            digest: blake3::hash(text.as_bytes()),
         }
     }
 }
@@ -114,21 +117,14 @@ fn ask_version(tools: &Tools, tool: &Tool, settings: &Settings) -> anyhow::Resul
     let folder = tools.scratch.folder()?;
     let env: Vec<_> =
         settings.environment.iter().map(|(name, value)| (name.into(), value.into())).collect();
+    let argv = [tool.program.executable.clone().into(), "--version".into()];
+    let limits =
+        Limits { time: Duration::from_secs(60), output_bytes: 1 << 20, memory_bytes: None };
     let run = Run {
-        program: &tool.program,
-        forkable: false,
-        registers_targets: false,
-        argv: &[tool.program.executable.clone().into(), "--version".into()],
         env: &env,
-        folder: folder.path(),
-        cwd: folder.path(),
-        stdin: &[],
         merge_stderr: true,
-        idle_priority: false,
-        confine: None,
-        observer: None,
         ulimits: settings.ulimits(),
-        limits: Limits { time: Duration::from_secs(60), output_bytes: 1 << 20, memory_bytes: None },
+        ..Run::new(&tool.program, &argv, folder.path(), limits)
     };
     let finished = tools.launcher.run(&run, &Cancel::new()?)?;
     ensure!(

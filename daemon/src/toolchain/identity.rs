@@ -28,6 +28,8 @@ pub struct Tool {
     pub identity: Hash,
     /// The other identities that the tool at this path has been seen with, newest first.
     pub earlier: Vec<Hash>,
+    /// It stands for an earlier build, so `program` is not what `identity` identifies.
+    pub is_gone: bool,
 }
 
 impl Tool {
@@ -35,7 +37,7 @@ impl Tool {
     /// only for looking results up and must never be run.
     pub(super) fn earlier_build(&self, builds_back: usize) -> Option<Tool> {
         let identity = *self.earlier.get(builds_back.checked_sub(1)?)?;
-        Some(Tool { identity, earlier: Vec::new(), ..self.clone() })
+        Some(Tool { identity, earlier: Vec::new(), is_gone: true, ..self.clone() })
     }
 
     /// Whether a new run would still execute the same files.
@@ -77,7 +79,13 @@ impl Tools {
             let identity = digests.iter().fold(Key::new("identity"), Key::hash).finish();
             let real_path = path.canonicalize()?;
             let earlier = self.note_build(path, identity);
-            anyhow::Ok(Tool { program: program.into(), real_path, identity, earlier })
+            anyhow::Ok(Tool {
+                program: program.into(),
+                real_path,
+                identity,
+                earlier,
+                is_gone: false,
+            })
         };
         let tool = Arc::new(inspect().with_context(|| format!("cannot use {}", path.display()))?);
         self.known.insert(key, tool.clone());

@@ -3,6 +3,7 @@
 mod fork;
 mod processes;
 mod samples;
+mod small_llc;
 mod toolchain;
 mod world;
 
@@ -11,6 +12,7 @@ use std::time::{Duration, Instant};
 pub use fork::{COMMON_MODULE, LLC_SCRIPT};
 pub use processes::{descendants, is_alive, signal};
 pub use samples::*;
+pub use small_llc::{CASES, SmallLlc};
 pub use toolchain::{ALTERED, OwnToolchain, llvm_bin};
 pub use world::{Ran, World};
 

@@ -8,6 +8,10 @@ pub const F_SETOWN: c_int = 8;
 pub const F_SETSIG: c_int = 10;
 pub const MADV_DONTDUMP: c_int = 16;
 pub const MADV_HUGEPAGE: c_int = 14;
+pub const MADV_POPULATE_WRITE: c_int = 23;
+pub const MAP_SHARED: c_int = 1;
+pub const MAP_PRIVATE: c_int = 2;
+pub const MAP_POPULATE: c_int = 0x8000;
 pub const MAP_PRIVATE_ANONYMOUS: c_int = 0x22;
 pub const MAP_NORESERVE: c_int = 0x4000;
 pub const MREMAP_TO_FIXED: c_int = 3;
@@ -19,11 +23,15 @@ pub const PROT_WRITE: c_int = 2;
 pub const PROT_EXEC: c_int = 4;
 pub const PR_SET_NAME: c_int = 15;
 pub const PR_SET_NO_NEW_PRIVS: c_int = 38;
+pub const PT_LOAD: u32 = 1;
+pub const READABLE: u32 = 4;
+pub const READABLE_CODE: u32 = 5;
 pub const RTLD_NEXT: *mut c_void = usize::MAX as _;
 pub const SCM_RIGHTS: c_int = 1;
 pub const SECCOMP_SET_MODE_FILTER: usize = 1;
 pub const SECCOMP_FILTER_FLAG_SPEC_ALLOW: usize = 4;
 pub const SECCOMP_FILTER_FLAG_NEW_LISTENER: usize = 8;
+pub const SEEK_END: c_int = 2;
 pub const SIGKILL: c_int = 9;
 pub const SIGCHLD: c_int = 17;
 pub const SIG_SETMASK: c_int = 2;
@@ -112,6 +120,15 @@ pub struct LoadedObject {
     pub header_count: u16,
 }
 
+impl LoadedObject {
+    /// # Safety
+    /// The loader must have filled it in.
+    pub unsafe fn program_headers(&self) -> &[ProgramHeader] {
+        // SAFETY: the caller vouches for the pointer and the count.
+        unsafe { core::slice::from_raw_parts(self.headers, self.header_count.into()) }
+    }
+}
+
 #[repr(C)]
 pub struct ProgramHeader {
     pub kind: u32,
@@ -148,12 +165,14 @@ unsafe extern "C" {
     pub fn fork() -> c_int;
     pub safe fn getauxval(kind: usize) -> usize;
     pub safe fn getpid() -> c_int;
+    pub safe fn lseek(fd: c_int, offset: i64, from: c_int) -> i64;
     pub fn madvise(start: usize, length: usize, advice: c_int) -> c_int;
     pub fn mincore(start: usize, length: usize, residency: *mut u8) -> c_int;
     pub fn mmap(at: usize, length: usize, mode: c_int, flags: c_int, fd: c_int, from: i64)
     -> usize;
     pub fn mprotect(start: usize, length: usize, mode: c_int) -> c_int;
     pub fn mremap(start: usize, length: usize, new_length: usize, flags: c_int, ...) -> usize;
+    pub fn munmap(start: usize, length: usize) -> c_int;
     pub fn poll(fds: *mut PollFd, count: usize, milliseconds: c_int) -> c_int;
     pub fn prctl(option: c_int, ...) -> c_int;
     pub fn process_vm_readv(

@@ -2,8 +2,14 @@
 //!
 //! A request is one packet on the control socket: the number of filter instructions as a `u64`,
 //! the instructions, then each argument with its terminator. It carries the run's channel, input,
-//! output, error, working folder, both ends of its kill switch and, if confined, its Landlock rules.
-//! The channel answers with [`Report::Started`], then [`Report::Ended`].
+//! output, error, working folder, both ends of its kill switch, the memory for its flags if the
+//! server has a plan, and its Landlock rules if it is confined. The channel answers with
+//! [`Report::Started`], then [`Report::Ended`].
+//!
+//! A plan for instrumenting the tool is 32-bit words. For each file it has the sizes of the name,
+//! the flags, the stubs, the fix-ups and the sites; the fix-ups; the sites, as pairs; and then the
+//! bytes of the name and the stubs, padded to a word. A run's memory for flags is a page that starts
+//! with a status byte, and then each file's flags.
 
 use core::ffi::{CStr, c_int};
 
@@ -13,6 +19,12 @@ use crate::sys::{self, IoVec, MessageHeader, Rights};
 pub const CONTROL_FD: c_int = 3;
 /// The server's descriptor for this library, until it is loaded.
 pub const LIBRARY_FD: c_int = 4;
+/// The server's descriptor for its plan, if it has one, until that is applied.
+pub const PLAN_FD: c_int = 5;
+/// The status of a run whose flags tell of every instrumented function that it has entered.
+pub const RECORDING: u8 = 1;
+/// The status of a run that has thrown an exception or aborted.
+pub const SPOILED: u8 = 2;
 /// What the loader is told. The server removes these before any run sees them.
 pub const LOADER_SETTINGS: [(&CStr, &str); 2] =
     [(c"LD_PRELOAD", "/proc/self/fd/4"), (c"LD_BIND_NOW", "1")];
@@ -22,7 +34,7 @@ pub const MAX_REQUEST_BYTES: usize = 64 << 10;
 /// The most arguments in a request.
 pub const MAX_ARGUMENTS: usize = 1024;
 /// The most descriptors in a request.
-pub const MAX_REQUEST_FDS: usize = 8;
+pub const MAX_REQUEST_FDS: usize = 9;
 
 /// A message to the launcher.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

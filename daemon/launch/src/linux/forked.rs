@@ -10,6 +10,7 @@ use rustix::event::PollFlags;
 use rustix::process::Pid;
 
 use super::channel;
+use super::flags::Flags;
 use super::kill_switch::KillSwitch;
 use super::monitor::Monitoring;
 use super::running::Running;
@@ -22,7 +23,12 @@ use crate::{Cancel, End, Finished, Run};
 const REPORT_PATIENCE: Duration = Duration::from_millis(50);
 
 /// Returns `None` if the server did not start the run.
-pub(super) fn run(server: &Server, run: &Run, cancel: &Cancel) -> io::Result<Option<Outcome>> {
+pub(super) fn run(
+    server: &Server,
+    run: &Run,
+    flags: Option<&Flags>,
+    cancel: &Cancel,
+) -> io::Result<Option<Outcome>> {
     let stopped =
         |end| Ok(Some(Outcome { finished: Finished::without_output(end), stopped: true }));
     if let Some(end) = wait_for(server.settled_event(), run, cancel)? {
@@ -41,8 +47,12 @@ pub(super) fn run(server: &Server, run: &Run, cancel: &Cancel) -> io::Result<Opt
 
     let given = [their_channel, stdin, stdout, stderr, open_folder(run.cwd)?];
     let ruleset = monitoring.as_ref().and_then(|it| it.ruleset.as_ref()).map(AsFd::as_fd);
-    let fds: Vec<_> =
-        given.iter().map(AsFd::as_fd).chain(forked.kill_switch.ends()).chain(ruleset).collect();
+    let fds: Vec<_> = given
+        .iter()
+        .map(AsFd::as_fd)
+        .chain(forked.kill_switch.ends())
+        .chain(flags.map(Flags::fd).into_iter().chain(ruleset))
+        .collect();
     if server.request(&packet, &fds).is_err() {
         return Ok(None);
     }

@@ -1,6 +1,7 @@
 //! Linux with glibc: a fork server where one works, plain spawn elsewhere, either one monitored.
 
 mod channel;
+mod flags;
 mod forked;
 mod idle;
 mod kill_switch;
@@ -15,6 +16,7 @@ mod suitability;
 
 use std::io;
 
+use flags::Flags;
 pub(crate) use monitor::{confinement_support, observation_support};
 use servers::Servers;
 
@@ -28,11 +30,17 @@ pub(crate) struct Launcher {
 impl Launcher {
     pub fn run(&self, run: &Run, cancel: &Cancel) -> io::Result<Finished> {
         if let Some(server) = self.servers.find(run)
-            && let Some(outcome) = forked::run(&server, run, cancel)?
+            && let Ok(flags) = run.instrumentation.map(|it| Flags::new(it)).transpose()
+            && let Some(outcome) = forked::run(&server, run, flags.as_ref(), cancel)?
         {
             // A crash may be the server's doing, and its stack trace would show the hook.
-            if outcome.stopped || !matches!(outcome.finished.end, End::Signalled(_)) {
-                return Ok(outcome.finished);
+            let is_suspect = matches!(outcome.finished.end, End::Signalled(_))
+                || flags.as_ref().is_some_and(Flags::is_spoiled);
+            if outcome.stopped || !is_suspect {
+                return Ok(Finished {
+                    entered: flags.and_then(|it| it.read()),
+                    ..outcome.finished
+                });
             }
             run.observer.inspect(|observer| observer(Event::Escape("crashed, and was repeated")));
         }

@@ -24,7 +24,7 @@ use super::suitability::{self, StartPlan};
 use super::{channel, idle};
 use crate::child::Child;
 use crate::supervise::{Process, wait};
-use crate::{Run, Ulimits};
+use crate::{Instrumentation, Run, Ulimits};
 
 const HOOK: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/hook.so"));
 const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(60);
@@ -42,6 +42,7 @@ pub(super) struct Server {
     pub idle_priority: bool,
     /// Its runs inherit them. The stack limit also decides where the kernel maps the tool.
     pub ulimits: Ulimits,
+    pub instrumentation: Option<Arc<Instrumentation>>,
     registers_targets: bool,
     control: OwnedFd,
     /// Its other end closes when the handshake is over.
@@ -69,6 +70,7 @@ impl Server {
             env: run.env.to_vec(),
             idle_priority: run.idle_priority,
             ulimits: run.ulimits,
+            instrumentation: run.instrumentation.cloned(),
             registers_targets: run.registers_targets,
             control,
             settled,
@@ -116,8 +118,9 @@ impl Server {
 
     /// Starts the tool through its loader: a file that is executed directly cannot be rewritten.
     fn spawn(&self, plan: StartPlan, control: OwnedFd) -> io::Result<Started> {
-        let mut hook = File::from(memfd_create("mirctl-hook", MemfdFlags::CLOEXEC)?);
-        hook.write_all(HOOK)?;
+        let hook = in_memory("mirctl-hook", HOOK)?;
+        let stubs = self.instrumentation.as_ref().map(|it| in_memory("mirctl-plan", &it.plan));
+        let stubs = stubs.transpose()?;
         // Pipes, as in a run, because LLVM's initialisers look at standard error.
         let (stdin, _) = io::pipe()?;
         let (output, their_output) = io::pipe()?;
@@ -129,12 +132,13 @@ impl Server {
         argv.extend(plan.target_initializers.into_iter().filter(|_| self.registers_targets));
         let kill_switch = KillSwitch::new()?;
         let their_output = their_output.as_fd();
+        let fds = [stdin.as_fd(), their_output, their_output, control.as_fd(), hook.as_fd()];
         let spawn = Spawn {
             executable: &plan.loader,
             argv: &argv,
             env: &[&self.env[..], &settings].concat(),
             cwd: Path::new("/"),
-            fds: &[stdin.as_fd(), their_output, their_output, control.as_fd(), hook.as_fd()],
+            fds: &Vec::from_iter(fds.into_iter().chain(stubs.as_ref().map(AsFd::as_fd))),
             kill_switch: &kill_switch,
             idle_priority: self.idle_priority,
             ulimits: self.ulimits,
@@ -167,6 +171,11 @@ impl Server {
             Ok(started)
         }
     }
+}
+
+fn in_memory(name: &str, bytes: &[u8]) -> io::Result<File> {
+    let mut file = File::from(memfd_create(name, MemfdFlags::CLOEXEC)?);
+    file.write_all(bytes).map(|()| file)
 }
 
 struct Started {

@@ -46,6 +46,8 @@ impl Servers {
                 && server.env == run.env
                 && server.idle_priority == run.idle_priority
                 && server.ulimits == run.ulimits
+                && server.instrumentation.as_ref().map(Arc::as_ptr)
+                    == run.instrumentation.map(Arc::as_ptr)
         });
         let server = match found {
             Some(index) => servers.remove(index),
@@ -113,22 +115,9 @@ mod tests {
         let servers = Servers { idle_lifetime: Duration::from_millis(200), ..Servers::default() };
         let launcher = Launcher { servers };
         let program = mirctl_probe::Program::inspect("/bin/sh".as_ref(), None).unwrap();
-        let run = Run {
-            program: &program,
-            forkable: true,
-            argv: &["sh".into(), "-c".into(), "/bin/sleep 0.4; printf $PPID".into()],
-            env: &[],
-            folder: Path::new("/"),
-            cwd: Path::new("/"),
-            stdin: &[],
-            merge_stderr: false,
-            idle_priority: false,
-            confine: None,
-            observer: None,
-            registers_targets: false,
-            ulimits: crate::Ulimits::current(),
-            limits: Limits { time: Duration::MAX, output_bytes: 100, memory_bytes: None },
-        };
+        let argv = ["sh".into(), "-c".into(), "/bin/sleep 0.4; printf $PPID".into()];
+        let limits = Limits { time: Duration::MAX, output_bytes: 100, memory_bytes: None };
+        let run = Run { forkable: true, ..Run::new(&program, &argv, Path::new("/"), limits) };
         let parent = || {
             let finished = launcher.run(&run, &Cancel::new().unwrap()).unwrap();
             String::from_utf8(finished.stdout).unwrap().parse::<i32>().unwrap()

@@ -122,6 +122,7 @@ impl Job {
 
     fn as_run(&self) -> Run<'_> {
         Run {
+            instrumentation: None,
             registers_targets: self.argv[0] == "llc" || self.argv[0] == "opt",
             observer: None,
             ulimits: self.ulimits,

@@ -2,6 +2,7 @@
 
 mod by_script;
 mod clang;
+mod cut_off;
 mod planned;
 mod verify;
 mod vocabulary;
@@ -10,6 +11,7 @@ pub use by_script::Authority;
 use bytes::Bytes;
 use mirctl_checks::{Change, Diagnostic, Plan, Rendered, Severity};
 pub use planned::plan;
+use serde::{Deserialize, Serialize};
 
 use super::job::{EarlyExit, Job, TestText};
 use crate::run::Trace;
@@ -43,12 +45,7 @@ async fn by_generator(
     planned::check_expectation(job, &planned.expected_to_fail)?;
     let (outputs, warning) = planned.run_all(job, trace).await?;
     let renderer = Renderer { job, input, outputs: &outputs };
-    let plan = renderer.ready_to_edit(&planned.plan, trace).await;
-    let mut attempt = renderer.attempt(&plan, trace).await?;
-    if attempt.is_refused() {
-        let plan = renderer.with_vocabulary(&plan, trace).await;
-        attempt = renderer.advise(&plan, attempt, trace).await?;
-    }
+    let attempt = renderer.recall_or_settle(&planned.plan, trace).await?;
     let is_refused = attempt.is_refused();
     let Attempt { new_text, mut diagnostics, passes, .. } = attempt;
     let new_text_passes = passes && planned.plan.lines().len() == planned.run_lines.len();
@@ -65,7 +62,7 @@ async fn by_generator(
 }
 
 /// What came of rendering a plan.
-#[derive(Default)]
+#[derive(Clone, Default, Deserialize, Serialize)]
 struct Attempt {
     /// `None` if the test would not change, or no text could be made.
     new_text: Option<Bytes>,
@@ -91,11 +88,25 @@ struct Renderer<'a> {
 }
 
 impl Renderer<'_> {
+    /// How much text there is to work through.
+    fn bytes(self) -> usize {
+        self.input.bytes.len() + self.outputs.iter().flatten().map(Bytes::len).sum::<usize>()
+    }
+
+    /// Attempts a plan, and looks for a remedy if that is refused.
+    async fn settle(self, plan: &Plan, trace: &mut Trace) -> Result<Attempt, EarlyExit> {
+        let plan = self.ready_to_edit(plan, trace).await;
+        let attempt = self.attempt(&plan, trace).await?;
+        if !attempt.is_refused() {
+            return Ok(attempt);
+        }
+        let plan = self.with_vocabulary(&plan, trace).await;
+        self.advise(&plan, attempt, trace).await
+    }
+
     /// Renders a plan, and weighs the result.
     async fn attempt(self, plan: &Plan, trace: &mut Trace) -> Result<Attempt, EarlyExit> {
-        let Renderer { job, input, outputs } = self;
-        let bytes = input.bytes.len() + outputs.iter().flatten().map(Bytes::len).sum::<usize>();
-        match job.quota().compute_on(bytes, || plan.render(outputs)).await {
+        match self.job.quota().compute_on(self.bytes(), || plan.render(self.outputs)).await {
             Ok(rendered) => self.weigh(rendered, trace).await,
             Err(why) => Ok(Attempt { diagnostics: vec![why], ..Attempt::default() }),
         }

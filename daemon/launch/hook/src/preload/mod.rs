@@ -2,6 +2,7 @@
 
 pub mod heap;
 mod pages;
+pub mod recording;
 mod server;
 
 use core::ffi::{CStr, c_char, c_int};

@@ -4,7 +4,7 @@ use core::ffi::{c_int, c_void};
 
 use crate::sys::{self, IoVec, LoadedObject};
 
-const PAGE: usize = 4 << 10;
+pub const PAGE: usize = 4 << 10;
 pub const HUGE_PAGE: usize = 2 << 20;
 /// Smaller segments gain too little. Larger ones, as in a debug build, cost too much memory.
 const SEGMENT_BYTES: core::ops::Range<usize> = 4 * HUGE_PAGE..512 << 20;
@@ -98,18 +98,13 @@ unsafe fn fault_in_whole(start: usize) -> bool {
 }
 
 unsafe extern "C" fn visit(object: &LoadedObject, _: usize, remapper: *mut c_void) -> c_int {
-    const LOADED: u32 = 1;
-    const READABLE: u32 = 4;
-    const READABLE_CODE: u32 = 5;
     // SAFETY: `Remapper::new` passes itself, and the loader describes the object.
-    let (remapper, headers) = unsafe {
-        let headers = core::slice::from_raw_parts(object.headers, object.header_count.into());
-        (&mut *remapper.cast::<Remapper>(), headers)
-    };
+    let (remapper, headers) =
+        unsafe { (&mut *remapper.cast::<Remapper>(), object.program_headers()) };
     for header in headers {
         let mode = match (header.kind, header.flags) {
-            (LOADED, READABLE) => sys::PROT_READ,
-            (LOADED, READABLE_CODE) => sys::PROT_READ | sys::PROT_EXEC,
+            (sys::PT_LOAD, sys::READABLE) => sys::PROT_READ,
+            (sys::PT_LOAD, sys::READABLE_CODE) => sys::PROT_READ | sys::PROT_EXEC,
             _ => continue,
         };
         if SEGMENT_BYTES.contains(&header.file_size) && remapper.count < MAX_SEGMENTS {

@@ -2,8 +2,8 @@
 
 use core::ffi::{c_char, c_int};
 
-use super::heap;
 use super::pages::Remapper;
+use super::{heap, recording};
 use crate::setup::Setup;
 use crate::sys::{self, IoVec, MessageHeader, PollFd, Rights};
 use crate::wire::{CONTROL_FD, MAX_ARGUMENTS, MAX_REQUEST_BYTES, MAX_REQUEST_FDS, Report};
@@ -134,7 +134,14 @@ impl Request {
 
     /// Makes this process the run. If that fails it exits, and plain spawn takes over.
     unsafe fn enter(&self, number: usize) -> &'static mut [*mut c_char] {
-        let [channel, stdin, stdout, stderr, cwd, kill_switch @ .., ruleset] = self.fds;
+        let [channel, stdin, stdout, stderr, cwd, kill_switch @ .., next, last] = self.fds;
+        let ruleset = if recording::has_plan() {
+            // SAFETY: this is a run's process, and the tool's `main` is yet to come.
+            unsafe { recording::begin_run(next) };
+            last
+        } else {
+            next
+        };
         let buffers = (&raw mut PACKET, &raw mut ARGUMENTS);
         // SAFETY: this process has one thread, and comes here once.
         let (packet, arguments) = unsafe { (&mut *buffers.0, &mut *buffers.1) };

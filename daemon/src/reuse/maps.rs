@@ -1,0 +1,109 @@
+//! The code maps of the tools in use, each made once.
+
+use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{anyhow, ensure};
+use blake3::Hash;
+use mirctl_codemap::CodeMap;
+use mirctl_probe::Program;
+use mirctl_store::Table;
+use parking_lot::Mutex;
+use quick_cache::sync::Cache as Memo;
+
+use super::{Reason, key, remembered};
+use crate::cache::Cache;
+use crate::toolchain::Tool;
+
+/// The map of a statically linked `llc` takes about 30 MB.
+const MAX_TOOLS: usize = 24;
+
+/// A build of a tool, with its map.
+pub struct Mapped {
+    pub identity: Hash,
+    pub map: CodeMap,
+    /// Where the store has the map's summary.
+    pub summary: Hash,
+}
+
+pub(super) struct Maps {
+    cache: Arc<Cache>,
+    /// By the tool's path, so that a new build's map takes the place of the old one's.
+    latest: Memo<PathBuf, Arc<Mutex<Option<Outcome>>>>,
+}
+
+struct Outcome {
+    program: Arc<Program>,
+    result: Result<Arc<Mapped>, Reason>,
+}
+
+impl Outcome {
+    /// A refusal holds only until the tool is linked again, even to the same bytes.
+    fn answer_for(&self, tool: &Tool) -> Option<Result<Arc<Mapped>, Reason>> {
+        let holds = match &self.result {
+            Ok(mapped) => mapped.identity == tool.identity,
+            Err(_) => self.program.has_same_files(&tool.program),
+        };
+        holds.then(|| self.result.clone())
+    }
+}
+
+pub(super) fn summary_pointer(identity: &Hash) -> Hash {
+    key("summary of build").hash(identity).finish()
+}
+
+impl Maps {
+    pub fn new(cache: Arc<Cache>) -> Maps {
+        Maps { cache, latest: Memo::new(MAX_TOOLS) }
+    }
+
+    pub fn of(&self, tool: &Tool) -> Result<Arc<Mapped>, Reason> {
+        if tool.is_gone {
+            return Err("that build has been replaced".into());
+        }
+        let slot = remembered(&self.latest, &tool.real_path, || Ok::<_, Reason>(Arc::default()))?;
+        let known = slot.try_lock().and_then(|outcome| outcome.as_ref()?.answer_for(tool));
+        known.unwrap_or_else(|| {
+            tokio::task::block_in_place(|| {
+                let mut outcome = slot.lock();
+                outcome.as_ref().and_then(|it| it.answer_for(tool)).unwrap_or_else(|| {
+                    let result = self.make(tool).map_err(|why| format!("{why:#}").into());
+                    *outcome =
+                        Some(Outcome { program: tool.program.clone(), result: result.clone() });
+                    result
+                })
+            })
+        })
+    }
+
+    fn make(&self, tool: &Tool) -> anyhow::Result<Arc<Mapped>> {
+        ensure!(!tool.program.is_script, "it is a script");
+        let read = || CodeMap::of(&tool.program, |library| self.cache.digest_of_code(library));
+        // However odd its files are, the tool can still be run.
+        let map = catch_unwind(AssertUnwindSafe(read))
+            .map_err(|_| anyhow!("its files are malformed"))??;
+        let bytes = postcard::to_stdvec(&map.summary)?;
+        let summary = key("summary").bytes(&bytes).finish();
+        self.cache.store.put(Table::Texts, summary.as_bytes(), &bytes);
+        self.cache.save(Table::Digests, &summary_pointer(&tool.identity), &summary);
+        Ok(Arc::new(Mapped { identity: tool.identity, map, summary }))
+    }
+
+    pub fn describe(&self) -> Vec<String> {
+        let describe = |result: &Result<Arc<Mapped>, Reason>| match result {
+            Ok(mapped) => {
+                let (recorded, all) = mapped.map.function_counts();
+                format!("reuse across relinks ({recorded} of {all} functions recorded)")
+            }
+            Err(why) => format!("no reuse across relinks ({why})"),
+        };
+        let lines = self
+            .latest
+            .iter()
+            .filter_map(|(path, slot)| Some((path, describe(&slot.try_lock()?.as_ref()?.result))));
+        let lines = BTreeMap::from_iter(lines).into_iter();
+        lines.map(|(path, line)| format!("{}: {line}", path.display())).collect()
+    }
+}

@@ -1,0 +1,106 @@
+//! Finds and keeps a run's records in this machine's cache.
+//!
+//! Each build of a tool has its own key. Beside those lies one list for all builds, which says what
+//! code each record's run executed. Through it, a relinked tool finds an earlier build's record.
+
+use blake3::Hash;
+use mirctl_store::Table;
+use serde::{Deserialize, Serialize};
+
+use super::key::KeyParts;
+use super::record::{Record, Records};
+use super::{Input, Scope};
+use crate::reuse::Executed;
+use crate::toolchain::Tool;
+
+/// The most records of one run, over all builds, whose code is known.
+const MAX_RECORDED: usize = 8;
+
+/// A record that holds.
+pub struct Hit {
+    pub record: Record,
+    /// `None` if its run was not instrumented.
+    pub code: Option<Executed>,
+    /// It is another build's.
+    pub is_reused: bool,
+}
+
+/// What the run of one record executed.
+#[derive(Deserialize, Serialize)]
+struct Recorded {
+    code: Executed,
+    /// Tells the record from the others under its key.
+    inputs: Hash,
+}
+
+/// The place of one run in the cache.
+#[derive(Clone, Copy)]
+pub struct LookUp<'a> {
+    pub scope: Scope<'a>,
+    pub tool: &'a Tool,
+    pub parts: &'a KeyParts,
+    /// Whether the tool's runs are instrumented, and other builds' records may hold.
+    pub reuses: bool,
+}
+
+impl LookUp<'_> {
+    /// The record that holds, or else why the newest one does not. Blocks.
+    pub fn find(self) -> Result<Hit, Option<String>> {
+        let (recorded, builds) = (self.recorded(), &self.scope.context.host.builds);
+        let mut why = match self.records(self.tool.identity).find(self.scope) {
+            Ok(record) => {
+                let is_it = |it: &&Recorded| {
+                    it.code.build == self.tool.identity && it.inputs == digest(&record.inputs)
+                };
+                let code = recorded.iter().find(is_it).map(|it| it.code);
+                return Ok(Hit { record, code, is_reused: false });
+            }
+            Err(why) => why,
+        };
+        for Recorded { code, inputs } in
+            recorded.into_iter().filter(|it| it.code.build != self.tool.identity)
+        {
+            if let Some(difference) = builds.difference(&code, self.tool) {
+                why.get_or_insert_with(|| difference.to_string());
+                continue;
+            }
+            match self.records(code.build).only(|it| digest(it) == inputs).find(self.scope) {
+                Ok(record) => return Ok(Hit { record, code: Some(code), is_reused: true }),
+                Err(changed) => why = why.or(changed),
+            }
+        }
+        Err(why)
+    }
+
+    /// Adds a record of the present build. Blocks.
+    pub fn save(self, record: Record, code: Option<Executed>) {
+        let cache = &self.scope.context.host.cache;
+        let new = code.map(|code| Recorded { code, inputs: digest(&record.inputs) });
+        let mut records = self.records(self.tool.identity);
+        records.add(record);
+        cache.save(Table::Runs, &self.parts.key(), &records);
+        if let Some(new) = new {
+            let mut recorded = self.recorded();
+            recorded.retain(|old| (old.code.build, old.inputs) != (new.code.build, new.inputs));
+            recorded.truncate(MAX_RECORDED - 1);
+            recorded.insert(0, new);
+            cache.save(Table::Digests, &self.parts.key_for_all_builds(), &recorded);
+        }
+    }
+
+    fn records(self, build: Hash) -> Records {
+        let key = self.parts.key_for_build(&build);
+        self.scope.context.host.cache.load(Table::Runs, &key).unwrap_or_default()
+    }
+
+    /// Newest first.
+    fn recorded(self) -> Vec<Recorded> {
+        let load =
+            || self.scope.context.host.cache.load(Table::Digests, &self.parts.key_for_all_builds());
+        self.reuses.then(load).flatten().unwrap_or_default()
+    }
+}
+
+fn digest(inputs: &[Input]) -> Hash {
+    blake3::hash(&postcard::to_stdvec(inputs).unwrap_or_default())
+}
