@@ -128,5 +128,8 @@ fn what_cannot_be_compared_is_said() {
         .exits(1)
         .says("the new compiler fails:\n  a.ll:2: llc ")
         .omits("mir.ll");
+    world.write("a.ll", fresh(2).replace("x86_64--", "i686--"));
+    add_compiler(&world, "older", "-mcpu=unheard-of");
+    world.mirctl("compare --base older").exits(0).says("a.ll:2: 'unheard-of' is not a recognized");
     world.mirctl("compare --base nowhere").exits(2).says("nowhere: no such file");
 }

@@ -52,3 +52,25 @@ impl Changes {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_relink_is_told_in_two_lines_and_the_tests_that_it_changed() {
+        let mut changes = Changes::default();
+        let mut news_of = |status: fn(u8) -> FileStatus| {
+            let report =
+                |id| Report { path: vec![id], status: status(id).into(), ..Report::default() };
+            let news: Vec<u8> = (0..30).filter(|&id| changes.is_news(&report(id))).collect();
+            (news, changes.milestone().unwrap_or_default())
+        };
+        news_of(|id| if id < 2 { FileStatus::Stale } else { FileStatus::Pass });
+        assert_eq!(news_of(|_| FileStatus::Pending), (vec![], "checking 30 tests\n".into()));
+        assert_eq!(
+            news_of(|id| if id == 1 || id == 2 { FileStatus::Stale } else { FileStatus::Pass }),
+            (vec![0, 2], "all checked; 2 stale or failing\n".into())
+        );
+    }
+}

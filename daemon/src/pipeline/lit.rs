@@ -146,8 +146,8 @@ impl Prepared {
             .map_err(|error| EarlyExit::Error(Some(run.line), error))
     }
 
-    /// Gives the first failure. If a line that ran side by side with the others is seen
-    /// to leave a file that a later one could read, they run again in order.
+    /// Gives the first failure. If a line that ran side by side with the others is seen to leave a
+    /// file that a later one could read, they run again in order.
     async fn run_all(
         &self,
         job: Job<'_>,

@@ -12,7 +12,12 @@ const MAX_MESSAGE_LINES: usize = 40;
 const MAX_MESSAGE_WIDTH: usize = 400;
 const MAX_FRAMES: usize = 30;
 /// The starts of the lines of a crash report that say nothing about the crash.
-const CRASH_BOILERPLATE: [&str; 3] = ["PLEASE submit a bug", "Stack dump", "0.\tProgram arguments"];
+const CRASH_BOILERPLATE: [&str; 4] = [
+    "PLEASE submit a bug",
+    "Stack dump",
+    "0.\tProgram arguments",
+    "1.\tRunning pass 'Function Pass Manager'",
+];
 const STACK_HEADING: &str = "\n  stack:";
 const FRAME_INDENT: &str = "\n    ";
 /// How a description starts if the checks are well formed and do not match.

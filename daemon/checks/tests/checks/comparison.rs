@@ -23,14 +23,19 @@ fn remark(remarks: &str, words: &str) -> u64 {
 
 #[test]
 fn instructions_and_stack_size_agree_with_the_remarks_of_each_target() {
-    for triple in ["x86_64", "i686", "aarch64", "armv7", "thumbv7", "riscv64", "loongarch64"] {
+    for triple in
+        ["x86_64", "i686", "aarch64", "armv7", "thumbv7", "riscv64", "mips", "loongarch64"]
+    {
         let remarks = "-pass-remarks-analysis='prologepilog|asm-printer'";
         let ran =
             shell(&format!("llc -mtriple={triple} {remarks} < %s"), crowded().as_bytes(), b"");
         let (totals, remarks) = (compare(&ran.stdout, &ran.stdout).totals, text(&ran.stderr));
         let figure = |metric| totals[&metric].new;
         assert_eq!(figure(Metric::StackBytes), remark(&remarks, " stack bytes"), "{triple}");
-        assert_eq!(figure(Metric::Instructions), remark(&remarks, " instructions in"), "{triple}");
+        // The remark leaves out the delay slots of the call and the return.
+        let delay_slots = if triple == "mips" { 2 } else { 0 };
+        let instructions = remark(&remarks, " instructions in") + delay_slots;
+        assert_eq!(figure(Metric::Instructions), instructions, "{triple}");
         assert!(figure(Metric::Spills) > 10 && figure(Metric::Reloads) > 10, "{triple}");
     }
 }

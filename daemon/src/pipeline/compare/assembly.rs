@@ -1,5 +1,6 @@
 //! Gets the assembly that a test's RUN lines have `llc` print, and runs little else.
 
+use bstr::ByteSlice;
 use bytes::Bytes;
 use futures::future::join_all;
 use mirctl_runline::{Command, CommandList, Prefix, RunLine, Word};
@@ -21,6 +22,8 @@ const OTHER_OUTPUT: [&str; 8] = [
     "stop-",
 ];
 
+const UNKNOWN_PROCESSOR: &str = "is not a recognized processor";
+
 /// A RUN line that is to be run.
 pub struct Step<'a> {
     pub run: &'a RunLine,
@@ -32,6 +35,8 @@ pub struct Step<'a> {
 /// Why a RUN line gave no assembly.
 pub enum NoAssembly {
     NotCached,
+    /// With `llc`'s warning.
+    UnknownProcessor(String),
     Failed(String),
 }
 
@@ -89,6 +94,11 @@ impl<'a> Step<'a> {
         else {
             return Ok(Bytes::new());
         };
+        // `llc` goes on with a generic processor, whose code says nothing about the real one.
+        let mut said = output.stderr.lines();
+        if let Some(warning) = said.find(|line| line.contains_str(UNKNOWN_PROCESSOR)) {
+            return Err(NoAssembly::UnknownProcessor(warning.to_str_lossy().into_owned()));
+        }
         let Some(file) = invocation.output_file() else { return Ok(output.stdout) };
         let folder = invocation.cwd.on_disk(shell.private_folder());
         // It may be a device, such as `/dev/null`.

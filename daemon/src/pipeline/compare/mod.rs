@@ -83,7 +83,7 @@ impl TestComparison {
     }
 
     fn add(&mut self, step: &Step, base: Assembly, new: Assembly) {
-        use NoAssembly::{Failed, NotCached};
+        use NoAssembly::{Failed, NotCached, UnknownProcessor};
         let line = step.run.line;
         let (kind, message) = match (base, new) {
             (Ok(base), Ok(new)) => {
@@ -94,9 +94,11 @@ impl TestComparison {
                 }
                 return;
             }
+            // The test is about that warning.
+            (Err(UnknownProcessor(_)), Err(UnknownProcessor(_))) => return,
             (Err(Failed(_)), Err(Failed(why))) => (GapKind::BothFail, why),
-            (_, Err(Failed(why))) => (GapKind::NewFails, why),
-            (Err(Failed(why)), _) => (GapKind::BaseFails, why),
+            (_, Err(Failed(why) | UnknownProcessor(why))) => (GapKind::NewFails, why),
+            (Err(Failed(why) | UnknownProcessor(why)), _) => (GapKind::BaseFails, why),
             (Err(NotCached), _) | (_, Err(NotCached)) => (GapKind::BaseNotCached, String::new()),
         };
         self.gaps.push(Gap { line: Some(line), kind, message });
