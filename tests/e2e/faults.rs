@@ -170,7 +170,7 @@ fn eight_clients_an_editor_and_a_linker_work_at_once() {
 fn a_tool_that_hangs_floods_or_runs_out_of_memory_costs_one_file() {
     let faulty = [
         ("sleep 600", "--timeout 1", "ran for more than 1 s"),
-        ("yes", "-j2", "printed more than 256 MiB"),
+        ("yes", "-j2", "printed more than 512 MiB"),
         ("sh -c 'ulimit -v 50000; tail /dev/zero'", "-j2", "memory exhausted"),
     ];
     for (command, flag, message) in faulty {

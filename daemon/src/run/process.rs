@@ -16,12 +16,13 @@ use rustix::process::Signal;
 use super::invocation::{COPY_FOLDER, Invocation};
 use super::recorder::{Recorder, Recording};
 use super::{Context, Exit, Input, Output, PrivateFolder, RunError, Scope, Uncacheable};
-use crate::files::MAX_FILE_BYTES;
 use crate::reuse::Executed;
 use crate::schedule::{Class, Slot};
 use crate::settings::{Environment, Policy};
 use crate::toolchain::{HOST_CPU, clang};
 
+/// Some of LLVM's own tests pipe an object of over 256 MiB, to try a long branch.
+const MAX_OUTPUT_BYTES: usize = 512 << 20;
 /// Failures that are the machine's, and may not happen next time.
 const MACHINE_TROUBLE: [&str; 7] = [
     "No space left on device",
@@ -109,7 +110,7 @@ impl Process {
             ulimits: context.ulimits,
             limits: Limits {
                 time: context.timeout,
-                output_bytes: MAX_FILE_BYTES as usize,
+                output_bytes: MAX_OUTPUT_BYTES,
                 memory_bytes: *MEMORY_LIMIT,
             },
         };
@@ -204,7 +205,7 @@ impl Process {
             End::Flooded => {
                 return fail(format!(
                     "printed more than {} MiB; make it print less",
-                    MAX_FILE_BYTES >> 20
+                    MAX_OUTPUT_BYTES >> 20
                 ));
             }
             End::Cancelled => return fail("was cancelled".to_owned()),
