@@ -193,6 +193,15 @@ fn a_run_that_throws_or_fails_an_assertion_is_not_reused() {
 }
 
 #[test]
+fn a_watch_records_and_reuses_in_confinement() {
+    let tool = SmallLlc::new(CLANG, SECTIONS, &[]);
+    tool.world.sh("mirctl watch .; mirctl status --wait").exits(0);
+    tool.rebuild(CONSTANT.0, CONSTANT.1);
+    assert_eq!(tool.world.statuses("status --wait"), "constant.ll fail");
+    tool.world.mirctl("explain hook.ll").says("reused");
+}
+
+#[test]
 fn reach_lists_the_tests_that_execute_a_function() {
     let tool = warmed(CLANG, SECTIONS, &[]);
     let world = &tool.world;

@@ -286,3 +286,14 @@ fn the_server_stops_cleanly_and_its_successor_has_its_results() {
     server.process = Server::spawn(&server.world, "--no-auth");
     assert_eq!(checkout(&server.url()).compiled("check"), 0);
 }
+
+#[test]
+fn a_result_that_outlasted_a_relink_is_not_uploaded() {
+    let (server, tool) = (Server::open(), SmallLlc::new("g++", "-O2 -ffunction-sections", &[]));
+    let (world, test) = (&tool.world, format!("test . --remote {}", server.url()));
+    world.mirctl("test .").exits(0);
+    tool.rebuild("N * 37", "N * 41");
+    assert_eq!(world.compiled(&format!("{test} --upload")), 1);
+    world.mirctl("cache clear").exits(0);
+    assert_eq!(world.compiled(&test), CASES.len() as u64 - 1);
+}

@@ -3,6 +3,7 @@
 //! A run's [key](key) holds what is known beforehand. Under it lie a few [records](record), each
 //! with a result and the [inputs](input) that its run was [seen to touch](recorder).
 
+mod attempt;
 mod call;
 mod context;
 mod error;

@@ -6,8 +6,9 @@ use std::time::Duration;
 use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 
+use super::input::{Root, State};
 use super::key::KeyParts;
-use super::{Input, Uncacheable};
+use super::{Input, RunError, TestFile, Uncacheable};
 
 /// The sum of some runs. Each run gives one, and its caller merges them.
 #[derive(Default)]
@@ -52,6 +53,40 @@ impl Trace {
                 self.notes.insert(line, note);
             }
         }
+    }
+
+    /// Keeps those of a run's inputs that the verdict's own key does not cover.
+    pub(super) fn add_inputs(
+        &mut self,
+        inputs: Vec<Input>,
+        test: &TestFile,
+    ) -> Result<(), RunError> {
+        for input in inputs {
+            let (path, state) = match input {
+                Input::Path(Root::FileSystem, path, state) => (path, state),
+                Input::Path(Root::TestFolder, path, state) => (test.folder().join(path), state),
+                Input::Path(Root::PrivateFolder, ..)
+                | Input::TestFolder(_)
+                | Input::PrivateFolder(_)
+                | Input::ToolsFolder(_)
+                | Input::Umask(_)
+                | Input::LimitsAtLeast(_)
+                | Input::LimitsExactly(_) => continue,
+                other => {
+                    self.inputs.insert(other);
+                    continue;
+                }
+            };
+            match state {
+                State::File { digest: Some(digest), .. } if test.is_at(&path) => {
+                    if digest != test.digest() {
+                        return Err(RunError::Edited);
+                    }
+                }
+                _ => _ = self.inputs.insert(Input::Path(Root::FileSystem, path, state)),
+            }
+        }
+        Ok(())
     }
 
     /// Merges the traces of work that was done side by side, and gives its results in order.
