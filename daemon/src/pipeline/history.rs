@@ -153,9 +153,13 @@ pub async fn explain(request: &Request, path: &Path) -> anyhow::Result<Explanati
         Trace::default(),
     );
     let report = conclude(job, text, &mut trace).await;
-    let history = History::load(request.engine.cache(), path, purpose);
+    // `test` and `--failing` make a generated test's runs too.
+    let histories =
+        [purpose, Purpose::Test].map(|it| History::load(request.engine.cache(), path, it));
     let runs = trace.notes.iter().map(|(&line, note)| {
-        let earlier = history.earlier(line, note, &trace);
+        let earlier = histories.iter().filter_map(|history| history.earlier(line, note, &trace));
+        let earlier =
+            earlier.min_by_key(|past| (past.note.parts != note.parts, past.cause.is_none()));
         let reasons = match earlier
             .map(|past| (past.note.parts.differences(&note.parts), &past.cause))
         {
