@@ -46,6 +46,9 @@ fn commands_behave_as_in_lits_shell() {
         ("RUN: mkdir %t && cd %t && echo a > %t/a && grep a a %T/%basename_t.tmp/a", "pass"),
         ("RUN: mkdir a; echo > b; pushd a\nRUN: not cat b\nRUN: popd; cat b", "pass"),
         ("RUN: popd", "fail"),
+        ("RUN: echo a > %t.1\nRUN: grep a < %t.*", "pass"),
+        ("RUN: echo a > %t.1; echo a > %t.2\nRUN: grep a < %t.*", "fail"),
+        ("RUN: mkdir %t; cp /bin/false %t/own\nRUN: export PATH=%t\nRUN: not own", "pass"),
         (
             "RUN: umask 077; echo > %t; cp %t %t2\nRUN: stat -c %%a %t %t2 | grep -x 600 | count 2",
             "pass",
@@ -69,6 +72,12 @@ fn commands_behave_as_in_lits_shell() {
             "pass",
         ),
     ]);
+}
+
+#[test]
+fn the_temporary_path_ends_as_under_lit() {
+    let test = "; RUN: echo %t | grep '/test/tools/X86/Output/a.ll.tmp$'\n";
+    World::with(&[("llvm/test/tools/X86/a.ll", test)]).mirctl("test llvm").exits(0).says("1 pass");
 }
 
 #[test]

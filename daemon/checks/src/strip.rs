@@ -36,7 +36,8 @@ fn is_mir(text: &[u8]) -> bool {
     let mut lines = text.lines().map(|line| line.past(is_space));
     lines.find(|line| !matches!(line.first(), None | Some(b';' | b'#'))).is_some_and(|line| {
         let key = line.past1(|byte| byte.is_ascii_alphabetic());
-        line.starts_with(b"---") || key.is_some_and(|rest| rest.starts_with(b":"))
+        [b"---", b"..."].iter().any(|marker| line.starts_with(*marker))
+            || key.is_some_and(|rest| rest.starts_with(b":"))
     })
 }
 

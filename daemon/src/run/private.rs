@@ -27,8 +27,8 @@ pub struct PrivateFolder(Arc<Lease>);
 struct Lease {
     scratch: Arc<Scratch>,
     folder: OnceLock<TempDir>,
-    /// Set if the folder has a fixed name, and so is not for other tests.
-    is_named: AtomicBool,
+    /// Its path within `folder`, if that has a fixed name and so is not for other tests.
+    named: OnceLock<PathBuf>,
     begun: SystemTime,
     may_have_strays: AtomicBool,
 }
@@ -37,7 +37,7 @@ impl Drop for Lease {
     fn drop(&mut self) {
         if let Some(folder) = self.folder.take()
             && !*self.may_have_strays.get_mut()
-            && !*self.is_named.get_mut()
+            && self.named.get().is_none()
             && is_empty(folder.path())
         {
             self.scratch.take_back(folder);
@@ -51,22 +51,22 @@ fn is_empty(folder: &Path) -> bool {
 
 impl PrivateFolder {
     pub fn new(scratch: Arc<Scratch>) -> PrivateFolder {
-        let (folder, is_named, may_have_strays) = Default::default();
+        let (folder, named, may_have_strays) = Default::default();
         PrivateFolder(Arc::new(Lease {
             scratch,
             folder,
-            is_named,
+            named,
             begun: SystemTime::now(),
             may_have_strays,
         }))
     }
 
     /// Makes the folder ready for `%t`, unless it is in use already. Runs then hold its path, so it
-    /// gets the same one whenever `name` is the same.
-    pub fn prepare_for_temporaries(&self, name: &Hash) -> io::Result<()> {
+    /// gets the same one whenever `name` is the same. It ends in `tail`, as lit's does and some tests check.
+    pub fn prepare_for_temporaries(&self, name: &Hash, tail: &Path) -> io::Result<()> {
         if self.0.folder.get().is_none() {
             let folder = self.0.scratch.named_folder(&name.to_hex()[..NAME_DIGITS])?;
-            self.0.is_named.store(true, Relaxed);
+            self.0.named.get_or_init(|| folder.path().iter().chain(tail).collect());
             self.0.folder.get_or_init(|| folder);
         }
         std::fs::create_dir_all(self.path()?.join(TEMPORARY_FOLDER))
@@ -74,26 +74,31 @@ impl PrivateFolder {
 
     /// Its real path.
     pub fn path(&self) -> io::Result<&Path> {
-        if let Some(folder) = self.0.folder.get() {
-            return Ok(folder.path());
+        if let Some(path) = self.path_if_made() {
+            return Ok(path);
         }
         let folder = self.0.scratch.folder()?;
         Ok(self.0.folder.get_or_init(|| folder).path())
     }
 
+    fn path_if_made(&self) -> Option<&Path> {
+        let folder = self.0.folder.get()?;
+        Some(self.0.named.get().map_or(folder.path(), PathBuf::as_path))
+    }
+
     /// Copies the folder of `%t`, if it was made, into `target`.
     pub fn copy_temporaries(&self, target: &Path) -> io::Result<()> {
-        let source = self.0.folder.get().map(|folder| folder.path().join(TEMPORARY_FOLDER));
+        let source = self.path_if_made().map(|folder| folder.join(TEMPORARY_FOLDER));
         source.filter(|it| it.is_dir()).map_or(Ok(()), |it| crate::files::copy_folder(&it, target))
     }
 
     /// An absolute path as it is named from this folder, if it is in here.
     pub(super) fn relative<'a>(&self, path: &'a Path) -> Option<&'a Path> {
-        path.strip_prefix(self.0.folder.get()?).ok()
+        path.strip_prefix(self.path_if_made()?).ok()
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.0.folder.get().is_none_or(|folder| is_empty(folder.path()))
+        self.path_if_made().is_none_or(is_empty)
     }
 
     /// Keeps the folder from serving another test, since a process may have been left in it.

@@ -69,6 +69,13 @@ impl TestFile {
         parts.filter(|part| *part != "/" && *part != "..")
     }
 
+    /// Its folder from the suite's on, such as `test/CodeGen/X86`. Empty if it is in no `test`.
+    pub fn folder_in_suite(&self) -> PathBuf {
+        let parts = Vec::from_iter(self.folder().iter().filter(|part| *part != ".."));
+        let suite = parts.iter().rposition(|part| *part == "test").unwrap_or(parts.len());
+        parts[suite..].iter().collect()
+    }
+
     pub(super) fn digest(&self) -> Hash {
         *self.digest.get_or_init(|| blake3::hash(&self.text))
     }

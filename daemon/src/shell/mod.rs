@@ -25,7 +25,8 @@ use crate::run::{
     Argument, Call, Completed, Context, Exit, Output, PrivateFolder, RunError, Runner, StdinForm,
     Style, TestFile, Trace, Uncacheable, WorkingFolder, stack_of,
 };
-use crate::settings::Environment;
+use crate::settings::{Environment, find_program, search_path};
+use crate::toolchain::is_built_with_llvm;
 
 /// The state that one RUN line leaves to the next.
 pub struct Shell<'a> {
@@ -93,7 +94,7 @@ impl<'a> Shell<'a> {
         }
         // The same in every checkout, so that they can share results.
         let folder = Key::new("private folder").list(self.test.path_tail(), Key::text).text(name);
-        self.private.prepare_for_temporaries(&folder.finish())
+        self.private.prepare_for_temporaries(&folder.finish(), &self.test.folder_in_suite())
     }
 
     fn runner(&self) -> Runner<'_> {
@@ -162,7 +163,7 @@ impl<'a> Shell<'a> {
             Some(output) => (output, None),
             None => {
                 let call = Call {
-                    name: self.program(&name)?,
+                    name: self.program(&name, &environment)?,
                     arguments: arguments.to_vec(),
                     environment,
                     stdin: stdin.clone(),
@@ -282,12 +283,15 @@ impl<'a> Shell<'a> {
             .map(|file| file.bytes))
     }
 
-    /// A name with a slash is a path from the current folder.
-    fn program(&self, name: &str) -> Result<String, RunError> {
-        Ok(match name.contains('/') {
-            true => self.cwd.on_disk(&self.private)?.join(name).to_string_lossy().into_owned(),
-            false => name.to_owned(),
-        })
+    /// A name with a slash is a path from the current folder. Another is looked for on the PATH
+    /// that the test has set, if any, unless lit would have made it a path to one of LLVM's tools.
+    fn program(&self, name: &str, environment: &Environment) -> Result<String, RunError> {
+        let path = match () {
+            () if name.contains('/') => Some(self.cwd.on_disk(&self.private)?.join(name)),
+            () if is_built_with_llvm(name) || !environment.contains_key("PATH") => None,
+            () => find_program(name, search_path(environment)),
+        };
+        Ok(path.map_or_else(|| name.to_owned(), |path| path.to_string_lossy().into_owned()))
     }
 
     fn resolve(&self, word: &Word) -> Result<OsString, RunError> {

@@ -11,7 +11,7 @@ use mirctl_runline::{Command, Redirect, Stream, Word};
 
 use super::Shell;
 use crate::files;
-use crate::run::{RunError, Uncacheable};
+use crate::run::{Argument, RunError, Uncacheable};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Sink {
@@ -92,8 +92,13 @@ impl Shell<'_> {
     }
 
     /// `None` for `/dev/null`.
-    fn path_of(&self, file: &Word) -> Result<Option<PathBuf>, RunError> {
-        let path = self.resolve(file)?;
+    fn path_of(&mut self, file: &Word) -> Result<Option<PathBuf>, RunError> {
+        let [Argument { text: path, .. }] = &self.expand(std::slice::from_ref(file))?[..] else {
+            let pattern = self.resolve(file)?;
+            let message =
+                format!("a redirection needs one file, but {} matches several", pattern.display());
+            return Err(RunError::Failed(message));
+        };
         if Path::new(&path) == Path::new("/dev/null") {
             return Ok(None);
         }
@@ -119,7 +124,7 @@ impl Shell<'_> {
         files: &mut Vec<File>,
     ) -> Result<io::Result<Sink>, RunError> {
         let Some(path) = self.path_of(file)? else { return Ok(Ok(Sink::Nowhere)) };
-        if self.cwd.join(self.resolve(file)?, &self.private).inside().is_none() {
+        if self.cwd.join(&path, &self.private).inside().is_none() {
             self.mark_uncacheable(&Uncacheable::WritesOutside(path.clone()))?;
         }
         self.trace.has_written = true;

@@ -61,6 +61,10 @@ fn debug_topic(invocation: &str) -> Option<&str> {
     option_value(invocation, &["debug-only"])
 }
 
+pub fn prints_selection_dag(invocation: &str) -> bool {
+    debug_topic(invocation) == Some("isel")
+}
+
 fn stops_at_mir(invocation: &str) -> bool {
     let stops = ["-stop-after=", "-stop-before="].iter().any(|stop| invocation.contains(stop));
     stops && debug_topic(invocation).is_none()
@@ -81,7 +85,7 @@ fn formats<'a>(
 ) -> Result<Vec<Format<'a>>, Diagnostic> {
     // As in the script, the last line decides whether all print a selection DAG.
     let last = lines.iter().map(GeneratingLine::invocation).rfind(|line| !stops_at_mir(line));
-    let is_isel = last.and_then(debug_topic) == Some("isel");
+    let is_isel = last.is_some_and(prints_selection_dag);
     let in_ir = LazyCell::new(|| triple_in_ir(source.text()));
     let format = |line: &'a GeneratingLine| {
         if stops_at_mir(line.invocation()) {

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use super::Generator;
+use super::llc::prints_selection_dag;
 use crate::directive::Kind;
 use crate::draft::Draft;
 use crate::options::{Options, catalog};
@@ -32,6 +33,7 @@ pub static GENERATOR: Generator = Generator {
 fn suits(run_lines: &[RunLine]) -> bool {
     let prints_mir = |line: &GeneratingLine| {
         option_value(&line.command, &["run-pass", "passes", "stop-after", "stop-before"]).is_some()
+            && !prints_selection_dag(&line.command)
     };
     let lines: Vec<_> = run_lines.iter().filter_map(|run| run.direct("llc")).collect();
     !lines.is_empty() && lines.iter().all(prints_mir)

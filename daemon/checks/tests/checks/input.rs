@@ -88,6 +88,11 @@ fn stripping_keeps_what_the_tool_reads() {
         ("opt -S", "; gone\n@a = constant [4 x i8] c\"\n; \n\" ; \"\n\n; gone\n", &[2, 3, 4][..]),
         ("opt -S", "/* \"\n; */ @a = global i8 0\n; gone\n", &[1, 2]),
         ("llc -mtriple=x86_64 -x mir -run-pass=none", mir, &[2, 4, 5, 6, 7, 8, 9, 10, 12, 15, 16]),
+        (
+            "llc -mtriple=x86_64 -x mir -run-pass=none",
+            "# gone\n...\n---\nname: f\nstack:\n  - id: 0\n    size: 4\n...\n",
+            &[2, 3, 4, 5, 6, 7, 8],
+        ),
     ] {
         let stripped = strip_comments(old.as_bytes()).unwrap();
         assert_eq!(stripped.lines, kept, "{old}");

@@ -52,12 +52,14 @@ fn a_triple_may_name_the_amdgpu_processor() {
 
 #[test]
 fn a_selection_dag_is_checked() {
-    check(
-        "llc -mtriple=x86_64 -debug-only=isel < %s 2>&1",
-        "Selected selection DAG: %bb.0 'f:'\nSelectionDAG has 2 nodes:\n  t0: ch = EntryToken\n  t1: ch = RET t0\n\n\nTotal amount of phi nodes to update: 0\n",
-        "; CHECK-LABEL: f:\n; CHECK:       SelectionDAG has 2 nodes:\n\
+    for flags in ["", "-stop-after=finalize-isel -o /dev/null"] {
+        check(
+            &format!("llc -mtriple=x86_64 {flags} -debug-only=isel < %s 2>&1"),
+            "Selected selection DAG: %bb.0 'f:'\nSelectionDAG has 2 nodes:\n  t0: ch = EntryToken\n  t1: ch = RET t0\n\n\nTotal amount of phi nodes to update: 0\n",
+            "; CHECK-LABEL: f:\n; CHECK:       SelectionDAG has 2 nodes:\n\
          ; CHECK-NEXT:    t0: ch = EntryToken\n; CHECK-NEXT:    t1: ch = RET t0\n; CHECK-EMPTY:\n",
-    );
+        );
+    }
 }
 
 #[test]
