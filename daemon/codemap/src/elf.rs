@@ -8,6 +8,7 @@ use anyhow::{Context, ensure};
 use object::LittleEndian as Le;
 use object::elf::{self, FileHeader64, SectionHeader64};
 use object::read::elf::{FileHeader, SectionHeader};
+use rayon::prelude::*;
 
 pub type Header = FileHeader64<Le>;
 pub type Section = SectionHeader64<Le>;
@@ -16,6 +17,8 @@ pub type Symbols<'a> = object::read::elf::SymbolTable<'a, Header>;
 
 /// One read is cheaper than two that are closer than this.
 const MAX_GAP: usize = 32 << 10;
+/// A larger part is read by several threads.
+const CHUNK: usize = 8 << 20;
 const BITCODE_MAGIC: &[u8] = b"BC\xC0\xDE";
 pub const LTO: &str = "it is built with link-time optimisation";
 
@@ -42,7 +45,10 @@ pub fn read<'a>(
     let bytes = &mut buffer[..size];
     let fill = |bytes: &mut [u8], part: Range<usize>| {
         let start = extent.start + part.start as u64;
-        anyhow::Ok(file.read_exact_at(bytes.get_mut(part).context("it is cut short")?, start)?)
+        let chunks =
+            bytes.get_mut(part).context("it is cut short")?.par_chunks_mut(CHUNK).enumerate();
+        let read = |(index, chunk)| file.read_exact_at(chunk, start + (index * CHUNK) as u64);
+        anyhow::Ok(chunks.try_for_each(read)?)
     };
     fill(bytes, 0..size.min(MAX_GAP))?;
     ensure!(!bytes.starts_with(BITCODE_MAGIC), LTO);

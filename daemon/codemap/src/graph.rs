@@ -14,8 +14,8 @@ use crate::relocation::{Form, Reference, Target};
 /// Functions that abort. A run that calls one leaves no coverage, even if it survives.
 const FATAL: [&[u8]; 2] = [b"__assert_fail", b"_ZN4llvm25llvm_unreachable_internalEPKcS1_j"];
 /// Functions that read the program in ways that no reference shows.
-const REFLECTIVE: [&[u8]; 5] =
-    [b"_Unwind_RaiseException", b"dlsym", b"dlvsym", b"pthread_cancel", b"pthread_exit"];
+const REFLECTIVE: [&[u8]; 6] =
+    [b"_Unwind_RaiseException", b"dlopen", b"dlsym", b"dlvsym", b"pthread_cancel", b"pthread_exit"];
 /// How compilers name constants that have no name in the source. Their numbers shift with edits.
 const NUMBERED: [&[u8]; 6] =
     [b".L", b"C.", b"CSWTCH.", b"__FUNCTION__.", b"__PRETTY_FUNCTION__.", b"__func__."];

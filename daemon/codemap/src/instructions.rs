@@ -60,7 +60,7 @@ impl Decoded {
     fn land(&mut self, pieces: &[Piece], index: u32, address: u64) {
         let symbols = pieces[index as usize].symbols;
         let before = symbols[..symbols.partition_point(|it| it.address < address)].last();
-        if before.is_some_and(|symbol| address - symbol.address < JUMP_BYTES as u64) {
+        if before.is_some_and(|symbol| address - symbol.address < JUMP_BYTES) {
             self.landings.push((index, address));
         }
     }

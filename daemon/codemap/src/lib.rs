@@ -15,6 +15,7 @@ mod graph;
 mod identity;
 mod image;
 mod instructions;
+mod instrument;
 mod map;
 mod names;
 mod ninja;

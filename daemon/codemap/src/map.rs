@@ -8,20 +8,19 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use anyhow::{Context, bail, ensure};
-use foldhash::{HashMap, HashSet};
-use mirctl_launch::{Instrumentation, InstrumentedFile};
+use foldhash::HashMap;
+use mirctl_launch::Instrumentation;
 use mirctl_probe::Program;
 use object::elf::{DF_1_INITFIRST, DT_FLAGS_1};
 use rayon::prelude::*;
 
 use crate::graph::{self, Module, Piece};
-use crate::identity::{self, Entry, make_distinct, symbol_id};
 use crate::image::Image;
-use crate::instructions::{self, Decoded};
+use crate::instrument::instrument;
 use crate::ninja::BuildTree;
 use crate::objects::ObjectFile;
 use crate::place::{Placed, Placer};
-use crate::{Summary, names, stubs};
+use crate::{Summary, identity, instructions, names};
 
 /// The pieces of one build, and how they depend on each other.
 pub struct CodeMap {
@@ -104,7 +103,8 @@ impl CodeMap {
     fn assemble(files: &[LinkedFile], modules: &[Module], pieces: &[Piece]) -> CodeMap {
         let all = (0..pieces.len()).into_par_iter();
         let decoded: Vec<_> = all.map(|index| instructions::decode(pieces, index)).collect();
-        let (entries, instrumentation) = instrument(files, modules, pieces, &decoded);
+        let names = Vec::from_iter(files.iter().map(|file| file.loaded_as));
+        let (entries, instrumentation) = instrument(&names, modules, pieces, &decoded);
         let identities = identity::identify(modules, pieces, &decoded, &entries);
 
         let mut text = Vec::new();
@@ -257,50 +257,4 @@ impl<'a> LinkedFile<'a> {
         graph::settle(&mut sections).context(self.name.clone())?;
         Ok(sections)
     }
-}
-
-/// Lists every function, and makes a stub for each whose start can be moved.
-fn instrument(
-    files: &[LinkedFile],
-    modules: &[Module],
-    pieces: &[Piece],
-    decoded: &[Decoded],
-) -> (Vec<Entry>, Instrumentation) {
-    let landings: HashSet<_> = decoded.iter().flat_map(|it| &it.landings).copied().collect();
-    let (mut entries, mut instrumented) = (Vec::new(), Vec::new());
-    for (index, module) in modules.iter().enumerate().filter(|(_, it)| it.sections.is_some()) {
-        let own = || (0..).zip(pieces).filter(|(_, piece)| piece.module == index);
-        let count = own().flat_map(|(_, piece)| piece.functions()).count();
-        let (mut file, first) =
-            (InstrumentedFile::new(files[index].loaded_as, count), entries.len());
-        for (number, piece) in own() {
-            let end = piece.address + piece.size;
-            let padding =
-                module.image.bytes_at(end, stubs::padding_size(piece)).unwrap_or_default();
-            let mut functions = piece.functions().peekable();
-            while let Some(function) = functions.next() {
-                let (start, limit) =
-                    (function.address, functions.peek().map_or(end, |it| it.address));
-                let mut overwritten = start + 1..start + stubs::JUMP_BYTES as u64;
-                let is_recorded = !decoded[number as usize].is_invalid
-                    && !overwritten.any(|address| landings.contains(&(number, address)))
-                    && stubs::add(
-                        &mut file,
-                        (piece, padding),
-                        (start, limit),
-                        entries.len() - first,
-                    );
-                let id = symbol_id(module.name, function);
-                entries.push(Entry {
-                    piece: number,
-                    offset: (start - piece.address) as u32,
-                    id,
-                    is_recorded,
-                });
-            }
-        }
-        instrumented.push(file);
-    }
-    make_distinct(entries.iter_mut().map(|entry| &mut entry.id));
-    (entries, Instrumentation::new(&instrumented))
 }

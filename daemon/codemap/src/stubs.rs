@@ -3,62 +3,67 @@
 //! A function's first five bytes become a jump to its stub. The stub sets the function's flag,
 //! executes the instructions that the jump displaced, and jumps back.
 
+use std::ops::Range;
+
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind};
 use mirctl_launch::InstrumentedFile;
 
 use crate::graph::Piece;
+use crate::image::Image;
+use crate::place::Kind;
 
-pub const JUMP_BYTES: usize = 5;
+pub const JUMP_BYTES: u64 = 5;
+/// The size of the instruction that sets a flag.
+pub const STORE_BYTES: u64 = 7;
 const JUMP: u8 = 0xe9;
 /// `mov byte [rip + …], …`
 const STORE_BYTE: [u8; 2] = [0xc6, 0x05];
 /// A jump must reach from anywhere in a file to the stubs beside it.
 const MAX_ADDRESS: u64 = 1 << 30;
-/// No instruction is longer.
-const MAX_INSTRUCTION_BYTES: u64 = 15;
+/// Functions are aligned to 16 bytes.
+const MAX_PADDING_BYTES: u64 = 15;
 
-/// Adds a stub for the function at `address`, whose flag is the file's `flag`th. The function has
-/// until `limit`. Returns false if its start cannot be moved.
+/// Adds a stub for the function that has these addresses to itself, and whose flag is the file's
+/// `flag`th. Gives the stub's offset, unless the function's start cannot be moved.
 pub fn add(
     file: &mut InstrumentedFile,
-    (piece, padding): (&Piece, &[u8]),
-    (address, limit): (u64, u64),
+    piece: &Piece,
+    function: Range<u64>,
     flag: usize,
-) -> bool {
-    let code = &piece.bytes[(address - piece.address) as usize..(limit - piece.address) as usize];
-    let is_last = limit == piece.address + piece.size;
-    let room = code.len() + if is_last && is_padding(padding) { padding.len() } else { 0 };
+) -> Option<u32> {
+    let [from, to] =
+        [function.start, function.end].map(|it| (it - piece.address).min(piece.size) as usize);
     let (start, fixups) = (file.stubs.len(), file.fixups.len());
-    let is_added =
-        room >= JUMP_BYTES && address < MAX_ADDRESS && write(file, code, address, flag).is_some();
-    if is_added {
-        file.sites.push((address as u32, start as u32));
-    } else {
-        file.stubs.truncate(start);
-        file.fixups.truncate(fixups);
+    if function.end < MAX_ADDRESS
+        && write(file, &piece.bytes[from..to], function.start, flag).is_some()
+    {
+        return Some(start as u32);
     }
-    is_added
+    file.stubs.truncate(start);
+    file.fixups.truncate(fixups);
+    None
 }
 
-/// How much of the gap after a piece is worth looking at.
-pub fn padding_size(piece: &Piece) -> u64 {
-    if piece.slack <= MAX_INSTRUCTION_BYTES { piece.slack } else { 0 }
-}
-
-fn is_padding(bytes: &[u8]) -> bool {
-    let mut instructions = Decoder::new(64, bytes, DecoderOptions::NONE).into_iter();
-    bytes.iter().all(|&byte| byte == 0)
-        || instructions.all(|it| [Mnemonic::Nop, Mnemonic::Int3].contains(&it.mnemonic()))
+/// How many bytes after a piece of code only align the next one.
+pub fn padding_after(image: &Image, piece: &Piece) -> u64 {
+    let is_padding = |bytes: &&[u8]| {
+        let is_filler = |it: Instruction| [Mnemonic::Nop, Mnemonic::Int3].contains(&it.mnemonic());
+        [0, 0xcc].iter().any(|filler| bytes.iter().all(|byte| byte == filler))
+            || Decoder::new(64, bytes, DecoderOptions::NONE).into_iter().all(is_filler)
+    };
+    let gap = image.bytes_at(piece.address + piece.size, piece.slack);
+    let gap = gap.filter(|_| piece.kind == Kind::Code && piece.slack <= MAX_PADDING_BYTES);
+    gap.filter(is_padding).map_or(0, |gap| gap.len() as u64)
 }
 
 fn write(file: &mut InstrumentedFile, code: &[u8], address: u64, flag: usize) -> Option<()> {
-    let end_of_store = file.stubs.len() + STORE_BYTE.len() + 4 + 1;
+    let end_of_store = file.stubs.len() + STORE_BYTES as usize;
     let to_flag = flag as i64 - (file.flag_bytes() + end_of_store) as i64;
     file.stubs.extend(STORE_BYTE.into_iter().chain((to_flag as i32).to_le_bytes()).chain([1]));
 
     let mut decoder = Decoder::with_ip(64, code, address, DecoderOptions::NONE);
     let mut goes_on = true;
-    while decoder.position() < JUMP_BYTES && decoder.can_decode() {
+    while decoder.ip() < address + JUMP_BYTES && decoder.can_decode() {
         let (from, instruction) = (decoder.position(), decoder.decode());
         let bytes = &code[from..decoder.position()];
         if instruction.op0_kind() == OpKind::NearBranch64 {
@@ -86,7 +91,7 @@ fn write(file: &mut InstrumentedFile, code: &[u8], address: u64, flag: usize) ->
         );
     }
     if goes_on {
-        (decoder.position() >= JUMP_BYTES).then(|| branch(file, &[JUMP], decoder.ip()))?;
+        (decoder.ip() >= address + JUMP_BYTES).then(|| branch(file, &[JUMP], decoder.ip()))?;
     }
     Some(())
 }

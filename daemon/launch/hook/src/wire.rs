@@ -7,8 +7,11 @@
 //! [`Report::Started`], then [`Report::Ended`].
 //!
 //! A plan for instrumenting the tool is 32-bit words. For each file it has the sizes of the name,
-//! the flags, the stubs, the fix-ups and the sites; the fix-ups; the sites, as pairs; and then the
-//! bytes of the name and the stubs, padded to a word. A run's memory for flags is a page that starts
+//! the flags, the stubs, the fix-ups and four lists of patches; the fix-ups; the patches, as pairs;
+//! and then the bytes of the name and the stubs, padded to a word. The launcher's
+//! `InstrumentedFile` says what each means.
+//!
+//! A run's memory for flags is a page that starts
 //! with a status byte, and then each file's flags.
 
 use core::ffi::{CStr, c_int};

@@ -11,8 +11,9 @@ use crate::wire::{PLAN_FD, RECORDING, SPOILED};
 const MAX_FILES: usize = 1024;
 /// How far from a file its stubs may be. With the file's own size, a jump must reach.
 const MAX_DISTANCE: usize = 512 << 20;
-const JUMP: u8 = 0xe9;
-const JUMP_BYTES: usize = 5;
+const JUMP: [u8; 1] = [0xe9];
+/// `mov byte [rip + …], …`
+const STORE_BYTE: [u8; 2] = [0xc6, 0x05];
 
 static HAS_PLAN: AtomicBool = AtomicBool::new(false);
 /// Zero until every file is instrumented.
@@ -32,7 +33,8 @@ struct FilePlan<'a> {
     flag_bytes: usize,
     stubs: &'a [u8],
     fixups: &'a [u32],
-    sites: &'a [[u32; 2]],
+    /// Calls of stubs, calls within the file, jumps and stores.
+    patches: [&'a [[u32; 2]]; 4],
     /// Where its flags are, once it is instrumented.
     area: Option<usize>,
 }
@@ -80,14 +82,17 @@ unsafe extern "C" fn visit(object: &LoadedObject, _: usize, file: *mut c_void) -
 
 impl<'a> FilePlan<'a> {
     fn take(plan: &mut &'a [u32]) -> Option<Self> {
-        let sizes = <[u32; 5]>::try_from(plan.split_off(..5)?).ok()?;
-        let [name, flag_bytes, stubs, fixups, sites] = sizes.map(|size| size as usize);
-        let (fixups, sites) = (plan.split_off(..fixups)?, plan.split_off(..2 * sites)?);
+        let sizes = <[u32; 8]>::try_from(plan.split_off(..8)?).ok()?;
+        let [name, flag_bytes, stubs, fixups, counts @ ..] = sizes.map(|size| size as usize);
+        let (fixups, mut patches) = (plan.split_off(..fixups)?, [&[][..]; 4]);
+        for (list, count) in patches.iter_mut().zip(counts) {
+            *list = plan.split_off(..2 * count)?.as_chunks().0;
+        }
         let words = plan.split_off(..(name + stubs).div_ceil(4))?;
         // SAFETY: the words are at least that many bytes.
         let bytes = unsafe { core::slice::from_raw_parts(words.as_ptr().cast(), name + stubs) };
         let (name, stubs) = bytes.split_at(name);
-        Some(Self { name, flag_bytes, stubs, fixups, sites: sites.as_chunks().0, area: None })
+        Some(Self { name, flag_bytes, stubs, fixups, patches, area: None })
     }
 
     /// Returns the address of the flags.
@@ -121,16 +126,35 @@ impl<'a> FilePlan<'a> {
             let code = sys::PROT_READ | sys::PROT_EXEC;
             let is_writable = sys::mprotect(stubs, room_for(self.stubs.len()), code) == 0
                 && protect(sys::PROT_READ | sys::PROT_WRITE);
-            for &[site, stub] in self.sites.iter().filter(|_| is_writable) {
-                let site = object.base + site as usize;
-                let distance = (stubs + stub as usize).wrapping_sub(site + JUMP_BYTES) as u32;
-                (site as *mut u8).write(JUMP);
-                ((site + 1) as *mut u32).write_unaligned(distance);
+            if is_writable {
+                self.patch(object.base, stubs);
             }
             if !protect(code) {
                 sys::_exit(1);
             }
             is_writable.then_some(stubs - self.flag_bytes)
+        }
+    }
+
+    /// Writes into the code of the file at `base`, which must be writable.
+    unsafe fn patch(&self, base: usize, stubs: usize) {
+        // For each list: the bytes before the distance, what its values count from, and the bytes after.
+        let forms: [(&[u8], usize, &[u8]); 4] = [
+            (&[], stubs, &[]),
+            (&[], base, &[]),
+            (&JUMP, stubs, &[]),
+            (&STORE_BYTE, stubs - self.flag_bytes, &[1]),
+        ];
+        for (list, (before, origin, after)) in self.patches.into_iter().zip(forms) {
+            for &[address, value] in list {
+                let start = base + address as usize;
+                let end = start + before.len() + 4 + after.len();
+                let distance = ((origin + value as usize).wrapping_sub(end) as u32).to_le_bytes();
+                for (at, &byte) in (start..end).zip(before.iter().chain(&distance).chain(after)) {
+                    // SAFETY: the plan was made for this file.
+                    unsafe { (at as *mut u8).write(byte) };
+                }
+            }
         }
     }
 }
