@@ -197,7 +197,7 @@ fn a_watch_records_and_reuses_in_confinement() {
     let tool = SmallLlc::new(CLANG, SECTIONS, &[]);
     tool.world.sh("mirctl watch .; mirctl status --wait").exits(0);
     tool.rebuild(CONSTANT.0, CONSTANT.1);
-    assert_eq!(tool.world.statuses("status --wait"), "constant.ll fail");
+    tool.world.mirctl("status --wait").exits(1).says("constant.ll").says("12 pass, 1 fail");
     tool.world.mirctl("explain hook.ll").says("reused");
 }
 

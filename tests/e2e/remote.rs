@@ -293,7 +293,7 @@ fn a_result_that_outlasted_a_relink_is_not_uploaded() {
     let (world, test) = (&tool.world, format!("test . --remote {}", server.url()));
     world.mirctl("test .").exits(0);
     tool.rebuild("N * 37", "N * 41");
-    assert_eq!(world.compiled(&format!("{test} --upload")), 1);
+    assert_eq!(world.compiled(&format!("{test} --remote-upload")), 1);
     world.mirctl("cache clear").exits(0);
     assert_eq!(world.compiled(&test), CASES.len() as u64 - 1);
 }

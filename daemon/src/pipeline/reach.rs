@@ -18,7 +18,7 @@ use crate::request::Request;
 use crate::reuse::{Builds, Executed};
 use crate::run::{Input, RunError, Trace};
 use crate::schedule::Priority;
-use crate::toolchain::{Kind, Tool, ToolEntry};
+use crate::toolchain::{Tool, records_code};
 
 /// Which parts of the tools are asked about.
 pub enum Wanted {
@@ -76,7 +76,7 @@ pub async fn reach(
         match refused.into_iter().next() {
             _ if !searched.is_empty() => Ok(()),
             Some(why) => why,
-            None => bail!("none of these tests runs one of LLVM's tools"),
+            None => bail!("none of these tests runs llc, opt, clang, llvm-mc or llvm-mca"),
         }
     };
     request.quota.compute(gather).await?;
@@ -120,7 +120,7 @@ async fn compiles_of(
     let compiles = trace.inputs.into_iter().filter_map(|input| {
         let (name, code) = match input {
             Input::Code(name, code) => (name, Some(code)),
-            Input::Tool(name, _) if ToolEntry::of(&name).kind == Kind::Compiler => (name, None),
+            Input::Tool(name, _) if records_code(&name) => (name, None),
             _ => return None,
         };
         Some((folder.context.toolchain.tool(&name).ok()?, code))

@@ -20,7 +20,7 @@ use super::{
 use crate::reuse::Executed;
 use crate::schedule::{Priority, Slot};
 use crate::settings::Policy;
-use crate::toolchain::Kind;
+use crate::toolchain::{Kind, records_code};
 
 pub struct Attempt<'a> {
     pub runner: Runner<'a>,
@@ -57,7 +57,7 @@ impl Attempt<'_> {
     }
 
     fn place(&self) -> LookUp<'_> {
-        let reuses = self.runner.context.reuse && self.invocation.is_compile();
+        let reuses = self.runner.context.reuse && records_code(&self.invocation.name);
         LookUp { scope: self.scope(), tool: &self.invocation.tool, parts: &self.parts, reuses }
     }
 

@@ -19,7 +19,7 @@ pub use locate::{ChosenBy, Location, is_checkout, locate};
 use parking_lot::Mutex;
 pub use registry::Registry;
 use table::MAIN_TOOLS;
-pub use table::{Kind, ToolEntry, is_built_with_llvm, substituted_tools};
+pub use table::{Kind, ToolEntry, is_built_with_llvm, records_code, substituted_tools};
 use tokio::task::block_in_place;
 
 use crate::settings::{Policy, Settings, find_program, search_path};

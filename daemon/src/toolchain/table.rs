@@ -80,6 +80,12 @@ impl ToolEntry {
     }
 }
 
+/// Whether a tool's runs record the code that they execute. For the others, reading the build takes
+/// longer than making their few short runs again.
+pub fn records_code(name: &str) -> bool {
+    MAIN_TOOLS.contains(&name) || name == "clang"
+}
+
 /// Whether a program is one that an LLVM build makes, even if it has no entry.
 pub fn is_built_with_llvm(name: &str) -> bool {
     ToolEntry::of(name).is_llvm() || name.starts_with("llvm-")
