@@ -151,6 +151,8 @@ fn explain_names_what_changed_and_a_restart_forgets_nothing() {
 fn what_cannot_be_shown_equal_runs_again() {
     let tool = warmed(CLANG, SECTIONS, &[]);
     let world = &tool.world;
+    world.mirctl("cache clear").exits(0);
+    assert_eq!(test(&tool, "").1, EVERY);
     tool.rebuild(MOVED_LINES.0, MOVED_LINES.1);
     assert_eq!(test(&tool, "").1, "");
     assert_eq!(test(&tool, " --reuse off").1, EVERY);

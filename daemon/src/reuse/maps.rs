@@ -28,6 +28,19 @@ pub struct Mapped {
     pub summary: Hash,
 }
 
+impl Mapped {
+    /// Stores the summary, unless it is there. The store may lose it while the map is still in use.
+    pub(super) fn store_summary(&self, cache: &Cache) {
+        if !cache.store.contains(Table::Texts, self.summary.as_bytes()) {
+            cache.save(Table::Texts, &self.summary, &self.map.summary);
+        }
+        let pointer = summary_pointer(&self.identity);
+        if !cache.store.contains(Table::Digests, pointer.as_bytes()) {
+            cache.save(Table::Digests, &pointer, &self.summary);
+        }
+    }
+}
+
 pub(super) struct Maps {
     cache: Arc<Cache>,
     /// By the tool's path, so that a new build's map takes the place of the old one's.
@@ -84,11 +97,10 @@ impl Maps {
         // However odd its files are, the tool can still be run.
         let map = catch_unwind(AssertUnwindSafe(read))
             .map_err(|_| anyhow!("its files are malformed"))??;
-        let bytes = postcard::to_stdvec(&map.summary)?;
-        let summary = key("summary").bytes(&bytes).finish();
-        self.cache.store.put(Table::Texts, summary.as_bytes(), &bytes);
-        self.cache.save(Table::Digests, &summary_pointer(&tool.identity), &summary);
-        Ok(Arc::new(Mapped { identity: tool.identity, map, summary }))
+        let summary = key("summary").bytes(postcard::to_stdvec(&map.summary)?).finish();
+        let mapped = Mapped { identity: tool.identity, map, summary };
+        mapped.store_summary(&self.cache);
+        Ok(Arc::new(mapped))
     }
 
     pub fn describe(&self) -> Vec<String> {

@@ -67,6 +67,7 @@ impl Builds {
 
     /// Stores the flags that an instrumented run of this build left.
     pub fn keep(&self, build: &Mapped, flags: &[u8]) -> Executed {
+        build.store_summary(&self.cache);
         let stored = StoredCoverage { summary: build.summary, coverage: Coverage::of(flags) };
         let key = key("coverage").hash(&stored.summary).bytes(stored.coverage.as_bytes()).finish();
         self.cache.save(Table::Texts, &key, &stored);
