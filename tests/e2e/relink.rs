@@ -148,6 +148,17 @@ fn explain_names_what_changed_and_a_restart_forgets_nothing() {
 }
 
 #[test]
+fn the_unedited_result_outlasts_many_experiments() {
+    let tool = warmed("g++", SECTIONS, &[]);
+    for factor in 100..110 {
+        tool.rebuild(CONSTANT.0, &format!("N * {factor}"));
+        assert_eq!(test(&tool, "").1, "constant");
+        tool.rebuild(MOVED_LINES.0, &"\n".repeat(factor));
+        assert_eq!(test(&tool, ""), ("".into(), "".into()), "after {factor}");
+    }
+}
+
+#[test]
 fn what_cannot_be_shown_equal_runs_again() {
     let tool = warmed(CLANG, SECTIONS, &[]);
     let world = &tool.world;

@@ -57,15 +57,21 @@ impl LookUp<'_> {
             }
             Err(why) => why,
         };
-        for Recorded { code, inputs } in
-            recorded.into_iter().filter(|it| it.code.build != self.tool.identity)
-        {
+        let others =
+            recorded.into_iter().enumerate().filter(|(_, it)| it.code.build != self.tool.identity);
+        for (position, Recorded { code, inputs }) in others {
             if let Some(difference) = builds.difference(&code, self.tool) {
                 why.get_or_insert_with(|| difference.to_string());
                 continue;
             }
             match self.records(code.build).only(|it| digest(it) == inputs).find(self.scope) {
-                Ok(record) => return Ok(Hit { record, code: Some(code), is_reused: true }),
+                Ok(record) => {
+                    // The unedited compiler's record is wanted again after each experiment.
+                    if position > 0 {
+                        self.put_first(Recorded { code, inputs });
+                    }
+                    return Ok(Hit { record, code: Some(code), is_reused: true });
+                }
                 Err(changed) => why = why.or(changed),
             }
         }
@@ -79,13 +85,16 @@ impl LookUp<'_> {
         let mut records = self.records(self.tool.identity);
         records.add(record);
         cache.save(Table::Runs, &self.parts.key(), &records);
-        if let Some(new) = new {
-            let mut recorded = self.recorded();
-            recorded.retain(|old| (old.code.build, old.inputs) != (new.code.build, new.inputs));
-            recorded.truncate(MAX_RECORDED - 1);
-            recorded.insert(0, new);
-            cache.save(Table::Digests, &self.parts.key_for_all_builds(), &recorded);
-        }
+        new.into_iter().for_each(|new| self.put_first(new));
+    }
+
+    fn put_first(self, new: Recorded) {
+        let mut recorded = self.recorded();
+        recorded.retain(|old| (old.code.build, old.inputs) != (new.code.build, new.inputs));
+        recorded.truncate(MAX_RECORDED - 1);
+        recorded.insert(0, new);
+        let key = self.parts.key_for_all_builds();
+        self.scope.context.host.cache.save(Table::Digests, &key, &recorded);
     }
 
     fn records(self, build: Hash) -> Records {
@@ -93,7 +102,7 @@ impl LookUp<'_> {
         self.scope.context.host.cache.load(Table::Runs, &key).unwrap_or_default()
     }
 
-    /// Newest first.
+    /// The most recently used first.
     fn recorded(self) -> Vec<Recorded> {
         let load =
             || self.scope.context.host.cache.load(Table::Digests, &self.parts.key_for_all_builds());
