@@ -50,7 +50,8 @@ impl Buffer {
             .algorithm(Algorithm::Patience)
             .timeout(DIFF_TIME)
             .diff_lines(self.text.as_str(), &new);
-        let old = diff.old_slices();
+        let old = Vec::from_iter(diff.iter_old_slices());
+        let new = Vec::from_iter(diff.iter_new_slices());
         let start_of = |line: usize| match old.last() {
             Some(last) if line == old.len() && !last.ends_with(['\n', '\r']) => {
                 Position::new(line as u32 - 1, last.encode_utf16().count() as u32)
@@ -66,7 +67,7 @@ impl Buffer {
             if operation.tag() == DiffTag::Equal {
                 continue;
             }
-            let text = diff.new_slices()[operation.new_range()].concat();
+            let text = new[operation.new_range()].concat();
             match edits.last_mut().filter(|last| last.range.end == range.start) {
                 Some(last) => {
                     last.range.end = range.end;

@@ -71,7 +71,7 @@ impl CodeMap {
                 cause => functions.push((cause.flatten().copied(), function)),
             }
         }
-        functions.sort_by_key(|(cause, _)| cause.map_or(u32::MAX, |it| it));
+        functions.sort_by_key(|(cause, _)| cause.unwrap_or(u32::MAX));
         let mut comparison = Comparison {
             everywhere: self
                 .roots()

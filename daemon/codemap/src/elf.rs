@@ -27,8 +27,8 @@ pub fn parse(bytes: &[u8]) -> anyhow::Result<(&Header, Sections<'_>)> {
     Ok((header, header.sections(Le, bytes)?))
 }
 
-pub fn has_flag(section: &Section, flag: u32) -> bool {
-    section.sh_flags(Le) & u64::from(flag) != 0
+pub fn has_flag(section: &Section, flag: elf::SectionFlags) -> bool {
+    section.sh_flags(Le).contains(flag)
 }
 
 /// Reads the ELF file that lies at `extent` in `file` into the start of `buffer`. The sections

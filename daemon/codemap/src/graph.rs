@@ -219,7 +219,7 @@ impl<'a> Resolver<'a> {
     fn roots(&self, module: usize) -> [Piece<'a>; 2] {
         let Module { name, image, .. } = self.modules[module];
         let size = |section| image.section(section).map_or(0, |it| it.end - it.start);
-        let entry_point = Some(image.entry_point()).filter(|_| module == 0);
+        let entry_point = (module == 0).then(|| image.entry_point());
         let functions =
             [entry_point, image.dynamic_value(elf::DT_INIT), image.dynamic_value(elf::DT_FINI)];
         let functions = functions.into_iter().flatten().map(Target::at);

@@ -23,7 +23,7 @@ pub struct Symbol<'a> {
     /// The source file, if the name is known only within it.
     pub file: &'a [u8],
     pub size: u64,
-    pub kind: u8,
+    pub kind: elf::SymbolType,
 }
 
 /// A symbol that the loader knows of.
@@ -32,7 +32,7 @@ pub struct DynamicSymbol<'a> {
     pub version: &'a [u8],
     /// `None` if another file defines it.
     pub value: Option<u64>,
-    pub kind: u8,
+    pub kind: elf::SymbolType,
 }
 
 pub struct Image<'a> {
@@ -204,9 +204,9 @@ impl<'a> Image<'a> {
     }
 
     /// The value of an entry of the dynamic section.
-    pub fn dynamic_value(&self, tag: u32) -> Option<u64> {
+    pub fn dynamic_value(&self, tag: elf::DynamicTag) -> Option<u64> {
         let (entries, _) = self.sections.dynamic(Le, self.bytes).ok()??;
-        Some(entries.iter().find(|entry| entry.tag32(Le) == Some(tag))?.d_val(Le))
+        Some(entries.iter().find(|entry| entry.tag(Le) == tag)?.d_val(Le))
     }
 }
 
@@ -221,7 +221,7 @@ fn dynamic_symbols<'a>(
     let table: Symbols = sections.symbols(Le, bytes, elf::SHT_DYNSYM)?;
     let versions: VersionTable<Header> = sections.versions(Le, bytes)?.unwrap_or_default();
     let symbols = table.enumerate().map(|(index, symbol)| {
-        let version = versions.version(versions.version_index(Le, index))?;
+        let version = versions.version(versions.version_index(Le, index).index())?;
         Ok(DynamicSymbol {
             name: table.symbol_name(Le, symbol)?,
             version: version.map_or(b"", |version| version.name()),

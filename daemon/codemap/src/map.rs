@@ -74,8 +74,7 @@ impl CodeMap {
         let (mut modules, mut others) = (Vec::new(), Vec::new());
         let has_own_library = files[1..].iter().any(|file| tree.links(&file.real_path));
         for ((file, image), (_, path)) in files.iter().zip(&images).zip(&paths) {
-            let starts_first =
-                image.dynamic_value(DT_FLAGS_1).unwrap_or(0) & u64::from(DF_1_INITFIRST) != 0;
+            let starts_first = image.dynamic_value(DT_FLAGS_1).unwrap_or(0) & DF_1_INITFIRST.0 != 0;
             ensure!(
                 !(starts_first && has_own_library),
                 "{} starts before recording can",

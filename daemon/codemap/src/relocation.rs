@@ -84,7 +84,7 @@ pub struct Relocation<'a> {
     pub base: u64,
     pub is_in_code: bool,
     pub at: u64,
-    pub kind: u32,
+    pub kind: elf::RelocationType,
     pub addend: i64,
 }
 

@@ -11,8 +11,7 @@ pub fn copy_folder(source: &Path, target: &Path) -> io::Result<()> {
     fs::create_dir_all(target)?;
     for entry in WalkDir::new(source).min_depth(1) {
         let entry = entry?;
-        let inner = entry.path().strip_prefix(source).map_err(io::Error::other)?;
-        let (kind, copy) = (entry.file_type(), target.join(inner));
+        let (kind, copy) = (entry.file_type(), target.join(entry.relative_path()));
         if copy.symlink_metadata().is_ok_and(|found| !found.is_dir()) {
             fs::remove_file(&copy)?;
         }

@@ -1,7 +1,8 @@
 //! Small file-system helpers.
 
-use std::os::unix::fs::MetadataExt;
 use std::{fs, io, path::Path};
+
+use walkdir::os::unix::MetadataExt;
 
 /// The store stops writing when the disk has less room than this.
 const RESERVE_BYTES: u64 = 32 << 20;

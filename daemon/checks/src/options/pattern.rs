@@ -54,7 +54,7 @@ impl Pattern {
     }
 
     pub fn is_in(&self, line: &[u8]) -> bool {
-        self.search(|regex| regex.is_match(&line.to_str_lossy()).ok()) == Some(true)
+        self.search(|regex| regex.is_match(&*line.to_str_lossy()).ok()) == Some(true)
     }
 }
 

@@ -183,7 +183,7 @@ unsafe extern "C" {
         from_count: usize,
         flags: usize,
     ) -> isize;
-    pub fn read(fd: c_int, buffer: *mut u8, length: usize) -> isize;
+    pub fn read(fd: c_int, buffer: *mut c_void, length: usize) -> isize;
     pub fn readlinkat(folder: c_int, path: *const c_char, buffer: *mut u8, length: usize) -> isize;
     pub fn recvmsg(fd: c_int, message: &mut MessageHeader, flags: c_int) -> isize;
     pub fn sendmsg(fd: c_int, message: &MessageHeader, flags: c_int) -> isize;

@@ -40,16 +40,16 @@ impl<'a> IrFunction<'a> {
     /// Writes what matches a `--replace-value-regex`, in the name or the body, as that pattern.
     pub fn replace_values(&mut self, name: &mut Vec<u8>, pattern: &Pattern) {
         let text = name.to_str_lossy().into_owned();
-        let at_start = |found: &Captures| found.get(0).is_some_and(|whole| whole.start() == 0);
+        let at_start = |found: &Captures<str>| found.get(0).is_some_and(|whole| whole.start() == 0);
         if let Some(found) =
-            pattern.search(|regex| regex.captures(&text).ok()).flatten().filter(at_start)
+            pattern.search(|regex| regex.captures(&*text).ok()).flatten().filter(at_start)
         {
             *name = generalize(text.clone(), pattern, &with_groups_filled(pattern, &found))
                 .into_bytes();
         }
         let text = self.text.checked.to_str_lossy().into_owned();
         let found: Option<Vec<_>> =
-            pattern.search(|regex| regex.captures_iter(&text).map(Result::ok).collect());
+            pattern.search(|regex| regex.captures_iter(&*text).map(Result::ok).collect());
         let mut specific: Vec<String> =
             found.iter().flatten().map(|found| with_groups_filled(pattern, found)).collect();
         let mut seen = HashSet::default();
@@ -63,7 +63,7 @@ impl<'a> IrFunction<'a> {
 }
 
 /// The pattern with each group replaced by the text that it matched.
-fn with_groups_filled(pattern: &Pattern, found: &Captures) -> String {
+fn with_groups_filled(pattern: &Pattern, found: &Captures<str>) -> String {
     found.iter().skip(1).flatten().fold(pattern.text.clone(), |mut text, group| {
         if let Some(open) = text.find('(')
             && let Some(length) = text[open..].find(')')

@@ -103,7 +103,7 @@ impl Runs {
     fn reap(&mut self, exits: c_int) {
         let mut signal = [0; 128];
         // SAFETY: the length is the buffer's.
-        unsafe { sys::read(exits, signal.as_mut_ptr(), signal.len()) };
+        unsafe { sys::read(exits, signal.as_mut_ptr().cast(), signal.len()) };
         let (mut wait_status, mut usage) = (0, sys::Usage::default());
         while let pid @ 1.. = sys::wait4(-1, &mut wait_status, sys::WNOHANG, &mut usage) {
             let Some(slot) = self.slots[..self.count].iter().position(|run| run.0 == pid) else {
