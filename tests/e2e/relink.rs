@@ -206,6 +206,34 @@ fn a_run_that_throws_or_fails_an_assertion_is_not_reused() {
 }
 
 #[test]
+fn a_short_command_waits_for_no_large_build_and_is_recorded_afterwards() {
+    let tool = SmallLlc::new("g++", SECTIONS, &[]);
+    let (world, ballast) = (&tool.world, "extern const char Ballast[40 << 20] = {1};\n");
+    let compiles = |test: &str| world.rows(&format!("test {test}"))[test]["compiled"] == 1;
+    tool.rebuild(MOVED_LINES.0, ballast);
+    assert!(compiles("hook.ll"));
+    eventually("the build is read", || {
+        world.mirctl("daemon status").stdout.contains("llc: reuse across relinks")
+    });
+    assert_eq!(world.mirctl("reach isLegal hook.ll").exits(0).stdout, "hook.ll\n");
+
+    assert_eq!(test(&tool, "").0, "");
+    tool.rebuild(MOVED_LINES.0, &format!("\n\n{ballast}"));
+    assert!(compiles("table.ll"));
+    world.mirctl("explain table.ll").says("quicker than comparing the builds");
+    assert_eq!(test(&tool, ""), ("".into(), "".into()));
+}
+
+#[test]
+fn reach_records_the_results_that_were_cached_without_their_code() {
+    let tool = SmallLlc::new("g++", SECTIONS, &[]);
+    assert_eq!(test(&tool, " --reuse off").1, EVERY);
+    assert_eq!(tool.world.mirctl("reach thrice").exits(0).stdout, "jump.ll\n");
+    tool.rebuild(MOVED_LINES.0, MOVED_LINES.1);
+    assert_eq!(test(&tool, ""), ("".into(), "".into()));
+}
+
+#[test]
 fn a_watch_records_and_reuses_in_confinement() {
     let tool = SmallLlc::new(CLANG, SECTIONS, &[]);
     tool.world.sh("mirctl watch .; mirctl status --wait").exits(0);

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, bail, ensure};
 use foldhash::HashMap;
@@ -21,6 +21,9 @@ use crate::ninja::BuildTree;
 use crate::objects::ObjectFile;
 use crate::place::{Placed, Placer};
 use crate::{Summary, identity, instructions, names};
+
+/// How long a map takes for each byte of the program, on two cores.
+const NANOSECONDS_FOR_A_BYTE: u64 = 5;
 
 /// The pieces of one build, and how they depend on each other.
 pub struct CodeMap {
@@ -57,6 +60,13 @@ struct LinkedFile<'a> {
 }
 
 impl CodeMap {
+    /// A guess at how long [`Self::of`] takes. It fails at once outside a build tree.
+    pub fn time_to_make(program: &Program) -> Duration {
+        let is_built = program.executable.canonicalize().is_ok_and(|it| BuildTree::may_hold(&it));
+        let bytes = program.files().filter(|_| is_built).filter_map(|it| it.metadata().ok());
+        Duration::from_nanos(bytes.map(|it| it.len()).sum::<u64>() * NANOSECONDS_FOR_A_BYTE)
+    }
+
     /// Reads the program and its objects. `digest_of` identifies a library that the build tree does
     /// not link. Fails with the reason why this build cannot be compared with others.
     pub fn of(

@@ -9,7 +9,8 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 use bstr::ByteSlice;
 
-/// How far above a program its `build.ninja` is looked for.
+const BUILD_FILE: &str = "build.ninja";
+/// How far above a program that file is looked for.
 const MAX_DEPTH: usize = 6;
 /// What a compiler adds to a link by itself.
 const RUNTIME_FILES: [&str; 9] = [
@@ -47,13 +48,17 @@ pub struct LinkInput {
 impl BuildTree {
     /// The tree that links `program`, whose path has no symbolic link in it.
     pub fn around(program: &Path) -> anyhow::Result<BuildTree> {
-        let folders = program.ancestors().skip(1).take(MAX_DEPTH);
-        (folders.filter_map(BuildTree::read).find(|tree| tree.links(program)))
+        (folders_above(program).filter_map(BuildTree::read).find(|tree| tree.links(program)))
             .context("it is not in the CMake and Ninja tree that linked it")
     }
 
+    /// Whether [`Self::around`] has any tree to try. It reads none.
+    pub fn may_hold(program: &Path) -> bool {
+        folders_above(program).any(|folder| folder.join(BUILD_FILE).exists())
+    }
+
     fn read(root: &Path) -> Option<BuildTree> {
-        let text = std::fs::read(root.join("build.ninja")).ok()?;
+        let text = std::fs::read(root.join(BUILD_FILE)).ok()?;
         let mut steps = HashMap::new();
         for at in memchr::memmem::find_iter(&text, "_LINKER__") {
             let start = text[..at].rfind_byte(b'\n').map_or(0, |newline| newline + 1);
@@ -149,4 +154,8 @@ fn library_folders(root: &Path) -> Vec<PathBuf> {
         Some(Vec::from_iter(list.split(';').map(PathBuf::from)))
     });
     lists.flatten().collect()
+}
+
+fn folders_above(program: &Path) -> impl Iterator<Item = &Path> {
+    program.ancestors().skip(1).take(MAX_DEPTH)
 }

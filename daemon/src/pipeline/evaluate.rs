@@ -10,7 +10,7 @@ use mirctl_store::Table;
 
 use super::job::{EarlyExit, Job, TestText};
 use super::review::first_changed_line;
-use super::{ATTEMPTS, Purpose, Selection, generate, history, lit};
+use super::{ATTEMPTS, Purpose, Selection, generate, history, lit, recording};
 use crate::engine::Engine;
 use crate::key::Key;
 use crate::request::{Folder, Request};
@@ -183,6 +183,7 @@ pub async fn evaluate_buffer(
     bytes: &Bytes,
     selection: Selection,
 ) -> Result<Report, RunError> {
+    recording::budget_for_text(request, path, bytes);
     let purpose = selection.purpose(mirctl_checks::has_generated_header(bytes));
     let text = TestText { path, bytes, is_on_disk: false, is_named: true, purpose };
     evaluate(request, text, Policy::Unattended, Priority::first(Class::Save)).await

@@ -116,8 +116,18 @@ pub fn keep(cache: &Cache, input: TestText, trace: &Trace) {
 }
 
 pub fn estimate(cache: &Cache, test: &Test) -> Duration {
-    let guess = || TIME_FOR_A_BYTE * u32::try_from(test.stamp.size()).unwrap_or(u32::MAX);
-    History::load(cache, &test.path, test.purpose).duration.unwrap_or_else(guess)
+    let past = History::load(cache, &test.path, test.purpose).duration;
+    past.unwrap_or_else(|| guess(test.stamp.size()))
+}
+
+/// About how long a test of this many bytes takes to compile, whatever it is compiled for.
+pub fn estimate_file(cache: &Cache, path: &Path, bytes: u64) -> Duration {
+    let past = [Purpose::Generate, Purpose::Test].map(|it| History::load(cache, path, it).duration);
+    past.into_iter().flatten().max().unwrap_or_else(|| guess(bytes))
+}
+
+fn guess(bytes: u64) -> Duration {
+    TIME_FOR_A_BYTE * u32::try_from(bytes).unwrap_or(u32::MAX)
 }
 
 /// A test with a run that is taking far longer than the test used to.

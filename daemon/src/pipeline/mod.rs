@@ -12,6 +12,7 @@ mod lit;
 mod new_test;
 mod outputs;
 mod reach;
+mod recording;
 mod requirements;
 mod review;
 mod survey;
@@ -24,6 +25,7 @@ pub use job::Purpose;
 pub use last_failed::LastFailed;
 pub use outputs::{Excerpt, Query, RunOutput, outputs};
 pub use reach::{Wanted, reach};
+pub use recording::{budget_for_files, catch_up};
 pub use review::{Diff, Review};
 pub use survey::{Selection, Survey, Test};
 

@@ -11,14 +11,12 @@ use mirctl_codemap::Part;
 use parking_lot::Mutex;
 
 use super::batch::catch_panic;
-use super::evaluate::{conclude, known_verdict};
-use super::job::{Job, TestText};
+use super::recording::compiles_of;
 use super::{Batch, Order, Test};
 use crate::request::Request;
-use crate::reuse::{Builds, Executed};
-use crate::run::{Input, RunError, Trace};
-use crate::schedule::Priority;
-use crate::toolchain::{Tool, records_code};
+use crate::reuse::{Builds, Effort, Executed};
+use crate::run::RunError;
+use crate::toolchain::Tool;
 
 /// Which parts of the tools are asked about.
 pub enum Wanted {
@@ -37,15 +35,13 @@ pub struct Reach {
     pub unrecorded: BTreeSet<usize>,
 }
 
-/// A compile: its tool, and what it executed, if that was recorded.
-type Compile = (Arc<Tool>, Option<Executed>);
-
-/// Runs the tests that have no result yet.
+/// Makes the runs whose code has not been recorded yet.
 pub async fn reach(
     request: &Arc<Request>,
     tests: Vec<Test>,
     wanted: &Wanted,
 ) -> anyhow::Result<Reach> {
+    request.budget.set(Effort::Full);
     let found = Arc::new(Mutex::new(BTreeMap::new()));
     let work = |test: Test, priority| {
         let (request, found) = (request.clone(), found.clone());
@@ -88,44 +84,6 @@ pub async fn reach(
         );
     }
     Ok(reach)
-}
-
-async fn compiles_of(
-    request: &Request,
-    test: &Test,
-    priority: Priority,
-) -> Result<Vec<Compile>, RunError> {
-    let Test { path, purpose, .. } = test;
-    let look_up = || {
-        let (file, folder) = (crate::files::read(path)?, request.folder_of(path)?);
-        let known =
-            known_verdict(&request.engine, &folder, *purpose, path, &blake3::hash(&file.bytes));
-        Ok::<_, RunError>((file, folder, known.filter(|verdict| !verdict.is_uncacheable)))
-    };
-    let (file, folder, known) = request.quota.compute(look_up).await?;
-    let mut trace = Trace::default();
-    if let Some(verdict) = known {
-        trace.inputs.extend(verdict.inputs.iter().cloned());
-    } else {
-        let text = TestText {
-            path,
-            bytes: &file.bytes,
-            is_on_disk: true,
-            is_named: false,
-            purpose: *purpose,
-        };
-        conclude(Job { folder: &folder, policy: request.policy, priority }, text, &mut trace)
-            .await?;
-    }
-    let compiles = trace.inputs.into_iter().filter_map(|input| {
-        let (name, code) = match input {
-            Input::Code(name, code) => (name, Some(code)),
-            Input::Tool(name, _) if records_code(&name) => (name, None),
-            _ => return None,
-        };
-        Some((folder.context.toolchain.tool(&name).ok()?, code))
-    });
-    Ok(compiles.collect())
 }
 
 impl Reach {

@@ -17,6 +17,7 @@ use self::config_finder::{ConfigFinder, FolderConfigs, Project};
 pub use self::folder::Folder;
 use crate::engine::Engine;
 use crate::lit_config::Suite;
+use crate::reuse::Budget;
 use crate::run::{Context, Remotes};
 use crate::schedule::{Activity, CORES, Quota};
 use crate::script::Scripts;
@@ -31,6 +32,7 @@ pub struct Request {
     pub policy: Policy,
     pub quota: Arc<Quota>,
     pub activity: Arc<Activity>,
+    pub budget: Arc<Budget>,
     pub remotes: Remotes,
     opened: Mutex<Opened>,
 }
@@ -68,6 +70,7 @@ impl Request {
             policy,
             quota: Quota::new(settings.jobs.unwrap_or(*CORES)),
             activity: Arc::default(),
+            budget: Arc::default(),
             remotes: Remotes::new(settings.remote.clone())?,
             settings: Arc::new(settings),
             opened: Mutex::default(),
@@ -144,6 +147,7 @@ impl Request {
             ulimits: settings.ulimits(),
             fork_server: settings.fork_server.or(config.fork_server).unwrap_or(true),
             reuse: settings.reuse.or(config.reuse).unwrap_or(true),
+            budget: self.budget.clone(),
             timeout: Duration::from_secs(seconds.min(u32::MAX.into())),
             quota: self.quota.clone(),
             activity: self.activity.clone(),

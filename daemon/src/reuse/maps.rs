@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{anyhow, ensure};
 use blake3::Hash;
 use mirctl_codemap::CodeMap;
 use mirctl_probe::Program;
 use mirctl_store::Table;
-use parking_lot::Mutex;
+use parking_lot::RwLock;
 use quick_cache::sync::Cache as Memo;
 
 use super::{Reason, key, remembered};
@@ -44,7 +45,7 @@ impl Mapped {
 pub(super) struct Maps {
     cache: Arc<Cache>,
     /// By the tool's path, so that a new build's map takes the place of the old one's.
-    latest: Memo<PathBuf, Arc<Mutex<Option<Outcome>>>>,
+    latest: Memo<PathBuf, Arc<RwLock<Option<Outcome>>>>,
 }
 
 struct Outcome {
@@ -72,21 +73,29 @@ impl Maps {
         Maps { cache, latest: Memo::new(MAX_TOOLS) }
     }
 
+    /// About how long [`Self::of`] would block.
+    pub fn wait_for(&self, tool: &Tool) -> Duration {
+        self.known(tool).map_or_else(|| CodeMap::time_to_make(&tool.program), |_| Duration::ZERO)
+    }
+
+    fn known(&self, tool: &Tool) -> Option<Result<Arc<Mapped>, Reason>> {
+        self.latest.get(&tool.real_path)?.try_read()?.as_ref()?.answer_for(tool)
+    }
+
     pub fn of(&self, tool: &Tool) -> Result<Arc<Mapped>, Reason> {
         if tool.is_gone {
             return Err("that build has been replaced".into());
         }
+        if let Some(known) = self.known(tool) {
+            return known;
+        }
         let slot = remembered(&self.latest, &tool.real_path, || Ok::<_, Reason>(Arc::default()))?;
-        let known = slot.try_lock().and_then(|outcome| outcome.as_ref()?.answer_for(tool));
-        known.unwrap_or_else(|| {
-            tokio::task::block_in_place(|| {
-                let mut outcome = slot.lock();
-                outcome.as_ref().and_then(|it| it.answer_for(tool)).unwrap_or_else(|| {
-                    let result = self.make(tool).map_err(|why| format!("{why:#}").into());
-                    *outcome =
-                        Some(Outcome { program: tool.program.clone(), result: result.clone() });
-                    result
-                })
+        tokio::task::block_in_place(|| {
+            let mut outcome = slot.write();
+            outcome.as_ref().and_then(|it| it.answer_for(tool)).unwrap_or_else(|| {
+                let result = self.make(tool).map_err(|why| format!("{why:#}").into());
+                *outcome = Some(Outcome { program: tool.program.clone(), result: result.clone() });
+                result
             })
         })
     }
@@ -114,7 +123,7 @@ impl Maps {
         let lines = self
             .latest
             .iter()
-            .filter_map(|(path, slot)| Some((path, describe(&slot.try_lock()?.as_ref()?.result))));
+            .filter_map(|(path, slot)| Some((path, describe(&slot.try_read()?.as_ref()?.result))));
         let lines = BTreeMap::from_iter(lines).into_iter();
         lines.map(|(path, line)| format!("{}: {line}", path.display())).collect()
     }

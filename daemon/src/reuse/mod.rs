@@ -3,11 +3,14 @@
 //! It keeps what `mirctl-codemap` works out: each build's summary, each run's coverage and each
 //! comparison of two builds. It knows nothing of a run's arguments or result.
 
+mod effort;
 mod maps;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use blake3::Hash;
+pub use effort::{Budget, Effort};
 pub use maps::Mapped;
 use mirctl_codemap::{Comparison, Coverage, Summary};
 use mirctl_store::Table;
@@ -25,6 +28,7 @@ const MAX_COMPARISONS: usize = 256;
 const MAX_ANSWERS: usize = 500_000;
 const FORGOTTEN: &str =
     "the tool changed, and the cache has lost the record of what this run executed";
+const NOT_READ: &str = "the tool changed, and running this was quicker than comparing the builds";
 
 /// The code that one run executed.
 #[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
@@ -65,6 +69,11 @@ impl Builds {
         self.maps.of(tool)
     }
 
+    /// The tool's code map, if it has one that the budget allows waiting for. Blocks.
+    pub fn map_within(&self, tool: &Tool, budget: &Budget) -> Option<Arc<Mapped>> {
+        budget.allows(|| self.maps.wait_for(tool)).then(|| self.map(tool).ok())?
+    }
+
     /// Stores the flags that an instrumented run of this build left.
     pub fn keep(&self, build: &Mapped, flags: &[u8]) -> Executed {
         build.store_summary(&self.cache);
@@ -88,22 +97,34 @@ impl Builds {
     }
 
     /// Why `tool` might make the run differently. `None` if it is shown not to. Blocks.
-    pub fn difference(&self, executed: &Executed, tool: &Tool) -> Option<Reason> {
+    pub fn difference(&self, executed: &Executed, tool: &Tool, budget: &Budget) -> Option<Reason> {
         if executed.build == tool.identity {
             return None;
         }
         let answer = self.answers.get_or_insert_with(&(executed.coverage, tool.identity), || {
             let StoredCoverage { summary, coverage } = self.coverage(executed).ok_or(FORGOTTEN)?;
-            Ok(self.comparison(summary, tool)?.difference(&coverage).map(Reason::from))
+            Ok(self.comparison(summary, tool, budget)?.difference(&coverage).map(Reason::from))
         });
         answer.unwrap_or_else(Some)
     }
 
-    fn comparison(&self, earlier: Hash, tool: &Tool) -> Result<Arc<Comparison>, Reason> {
+    fn comparison(
+        &self,
+        earlier: Hash,
+        tool: &Tool,
+        budget: &Budget,
+    ) -> Result<Arc<Comparison>, Reason> {
         let pair = (earlier, tool.identity);
+        // It is stored so that a restarted daemon need not read the build again.
+        let key = key("comparison").hash(&earlier).hash(&tool.identity).finish();
+        let wait = || match self.cache.store.contains(Table::Texts, key.as_bytes()) {
+            true => Duration::ZERO,
+            false => self.maps.wait_for(tool),
+        };
+        if !budget.allows(wait) {
+            return Err(NOT_READ.into());
+        }
         let compare = || {
-            // It is stored so that a restarted daemon need not read the build again.
-            let key = key("comparison").hash(&earlier).hash(&tool.identity).finish();
             if let Some(stored) = self.cache.load(Table::Texts, &key) {
                 return Ok(Arc::new(stored));
             }

@@ -89,7 +89,7 @@ impl Attempt<'_> {
             return Err(RunError::NotCached);
         }
         let mut is_key_shared = false;
-        if let Some(shared) = self.shared_cache()
+        if let Some(shared) = self.shared_cache().filter(|_| !self.place().needs_code())
             && let Some(records) = shared.get(&self.key).await
         {
             is_key_shared = true;
@@ -141,7 +141,7 @@ impl Attempt<'_> {
 
     /// A remote worker if one is free, else whichever comes free first.
     async fn executor(&self) -> Executor<'_> {
-        let workers = self.runner.context.workers.as_ref();
+        let workers = self.runner.context.workers.as_ref().filter(|_| !self.place().needs_code());
         let Some(workers) =
             workers.filter(|_| super::remote::is_self_contained(&self.invocation, self.private))
         else {

@@ -9,7 +9,7 @@ use mirctl_launch::{Launcher, Ulimits};
 use super::remote::{RemoteWorkers, SharedCache};
 use crate::cache::Cache;
 use crate::files::Scratch;
-use crate::reuse::Builds;
+use crate::reuse::{Budget, Builds};
 use crate::schedule::{Activity, CORES, Flights, Pool, Quota};
 use crate::settings::{Settings, search_path};
 use crate::toolchain::Toolchain;
@@ -48,6 +48,7 @@ pub struct Context {
     pub fork_server: bool,
     /// Whether runs record the code that they execute, and outlast a relink that leaves it alone.
     pub reuse: bool,
+    pub budget: Arc<Budget>,
     pub timeout: Duration,
     pub quota: Arc<Quota>,
     pub activity: Arc<Activity>,

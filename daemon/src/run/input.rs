@@ -102,7 +102,8 @@ impl Scope<'_> {
             }
             Input::Code(name, code) => context.toolchain.tool(name).is_ok_and(|tool| {
                 code.build == tool.identity
-                    || context.reuse && context.host.builds.difference(code, &tool).is_none()
+                    || context.reuse
+                        && context.host.builds.difference(code, &tool, &context.budget).is_none()
             }),
             Input::HostCpu(cpu) => *cpu == *HOST_CPU,
             Input::SearchPath(folders) => context.search_path().eq(folders.iter().cloned()),

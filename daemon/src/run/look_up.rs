@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::key::KeyParts;
 use super::record::{Record, Records};
-use super::{Input, Scope};
+use super::{Context, Input, Scope};
 use crate::reuse::Executed;
 use crate::toolchain::Tool;
 
@@ -46,21 +46,26 @@ pub struct LookUp<'a> {
 impl LookUp<'_> {
     /// The record that holds, or else why the newest one does not. Blocks.
     pub fn find(self) -> Result<Hit, Option<String>> {
-        let (recorded, builds) = (self.recorded(), &self.scope.context.host.builds);
+        let (recorded, context) = (self.recorded(), self.scope.context);
         let mut why = match self.records(self.tool.identity).find(self.scope) {
             Ok(record) => {
                 let is_it = |it: &&Recorded| {
                     it.code.build == self.tool.identity && it.inputs == digest(&record.inputs)
                 };
                 let code = recorded.iter().find(is_it).map(|it| it.code);
-                return Ok(Hit { record, code, is_reused: false });
+                if code.is_some() || !self.needs_code() {
+                    return Ok(Hit { record, code, is_reused: false });
+                }
+                Some("the code that it executed had not been recorded".to_owned())
             }
             Err(why) => why,
         };
         let others =
             recorded.into_iter().enumerate().filter(|(_, it)| it.code.build != self.tool.identity);
         for (position, Recorded { code, inputs }) in others {
-            if let Some(difference) = builds.difference(&code, self.tool) {
+            if let Some(difference) =
+                context.host.builds.difference(&code, self.tool, &context.budget)
+            {
                 why.get_or_insert_with(|| difference.to_string());
                 continue;
             }
@@ -76,6 +81,12 @@ impl LookUp<'_> {
             }
         }
         Err(why)
+    }
+
+    /// Whether only a result that comes with the code that it executed will do. Blocks.
+    pub fn needs_code(self) -> bool {
+        let Context { budget, host, fork_server, .. } = self.scope.context;
+        self.reuses && *fork_server && budget.needs_all_code() && host.builds.map(self.tool).is_ok()
     }
 
     /// Adds a record of the present build. Blocks.

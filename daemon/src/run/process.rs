@@ -91,8 +91,9 @@ impl Process {
         let argv: Vec<_> = [own_name].into_iter().chain(invocation.arguments.clone()).collect();
         let readable = self.policy.confines().then(|| invocation.readable());
         let (builds, forkable) = (&context.host.builds, self.may_fork());
-        let mapped =
-            (forkable && self.records_code).then(|| builds.map(&invocation.tool).ok()).flatten();
+        let mapped = (forkable && self.records_code)
+            .then(|| builds.map_within(&invocation.tool, &context.budget))
+            .flatten();
         let run = Run {
             program: &invocation.tool.program,
             forkable,

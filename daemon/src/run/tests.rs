@@ -39,6 +39,7 @@ impl Bench {
             settings,
             fork_server: true,
             reuse: true,
+            budget: Arc::default(),
             timeout: Duration::from_secs(120),
             quota: Quota::new(1),
             activity: Arc::default(),

@@ -69,6 +69,7 @@ pub async fn process(
             failed.is_none_or(|failed| failed.contains(test)) && filter.admits(&request, test)
         };
         let survey = block_in_place(|| {
+            pipeline::budget_for_files(&request, &paths);
             Survey::take_some(&request, &paths, selection, message.only_tests, wanted)
         })?;
         // A mistyped pattern must not look like success.
@@ -107,6 +108,9 @@ pub async fn process(
         ..progress.tally.summary()
     });
     _ = progress.sender.send(Ok(last));
+    if request.budget.has_gone_without() {
+        tokio::spawn(pipeline::catch_up(request, paths, selection));
+    }
     Ok(())
 }
 

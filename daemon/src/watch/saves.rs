@@ -13,7 +13,7 @@ use super::Watch;
 use crate::engine::Engine;
 use crate::files::Stamp;
 use crate::git;
-use crate::pipeline::{Batch, Order, Selection, Survey, Writing};
+use crate::pipeline::{self, Batch, Order, Selection, Survey, Writing};
 use crate::schedule::{Class, Priority};
 use crate::verdict::{Report, Status};
 
@@ -56,6 +56,7 @@ pub async fn handle_save(
     let writing = if watch.registration.write { Writing::Save(stamp) } else { Writing::Never };
     let batch = Batch { writing, ..Batch::new(watch.request(engine)?, Order::LongestFirst) };
     let survey = block_in_place(|| {
+        pipeline::budget_for_files(&batch.request, slice::from_ref(path));
         Survey::take(&batch.request, slice::from_ref(path), Selection::Both, true)
     })?;
     for test in survey.tests {
