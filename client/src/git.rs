@@ -41,7 +41,7 @@ fn output(command: &mut Command) -> anyhow::Result<Vec<u8>> {
         "git cannot say what changed: {}",
         output.stderr.trim().as_bstr()
     );
-    Ok(output.stdout.strip_suffix(b"\n").unwrap_or(&output.stdout).to_vec())
+    Ok(output.stdout.trim_suffix(b"\n").to_vec())
 }
 
 impl Repository {

@@ -13,7 +13,7 @@ use mirctl_proto::{decode_path, encode_path};
 pub fn absolute(path: &Path) -> anyhow::Result<PathBuf> {
     // A command may name thousands of files.
     static CWD: LazyLock<Option<PathBuf>> = LazyLock::new(|| std::env::current_dir().ok());
-    let from_cwd = CWD.as_ref().filter(|_| !path.as_os_str().is_empty()).map(|cwd| cwd.join(path));
+    let from_cwd = CWD.as_ref().filter(|_| !path.is_empty()).map(|cwd| cwd.join(path));
     let whole = from_cwd
         .map_or_else(|| std::path::absolute(path), Ok)
         .with_context(|| format!("`{}` is not a usable path", path.display()))?;
@@ -66,8 +66,7 @@ impl Namer {
     pub fn name<'a>(&self, encoded: &'a [u8]) -> &'a Path {
         let path = decode_path(encoded);
         let inner = self.cwd.as_ref().and_then(|cwd| path.strip_prefix(cwd).ok());
-        inner
-            .map_or(path, |inner| if inner.as_os_str().is_empty() { Path::new(".") } else { inner })
+        inner.map_or(path, |inner| if inner.is_empty() { Path::new(".") } else { inner })
     }
 
     /// Puts the name in place of the daemon's own spelling, at the start of a message's lines.

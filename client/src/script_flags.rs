@@ -78,5 +78,5 @@ impl clap::FromArgMatches for ScriptFlags {
 
 /// Without this, a swallowed path would leave none, and the whole current folder would be updated.
 fn is_path(value: &str) -> bool {
-    std::path::Path::new(value.strip_prefix('@').unwrap_or(value)).exists()
+    std::path::Path::new(value.trim_prefix('@')).exists()
 }

@@ -39,7 +39,7 @@ fn an_interrupted_upgrade_resumes_at_the_step_that_stopped() {
     let folder = folder.path();
     write_format(folder, 1).unwrap();
     fs::write(folder.join("obstacle"), "").unwrap();
-    assert!(matches!(upgrade(folder, STEPS), Err(Error::Step { name: "second", .. })));
+    std::assert_matches!(upgrade(folder, STEPS), Err(Error::Step { name: "second", .. }));
     assert_eq!(read_format(folder).unwrap(), Some(2));
 
     fs::remove_file(folder.join("obstacle")).unwrap();
@@ -51,7 +51,7 @@ fn an_interrupted_upgrade_resumes_at_the_step_that_stopped() {
 fn a_newer_store_is_refused() {
     let folder = tempfile::tempdir().unwrap();
     write_format(folder.path(), 5).unwrap();
-    assert!(matches!(upgrade(folder.path(), STEPS), Err(Error::Newer(5))));
+    std::assert_matches!(upgrade(folder.path(), STEPS), Err(Error::Newer(5)));
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
 }
 
@@ -65,6 +65,6 @@ fn no_flipped_bit_reads_as_another_format() {
         let mut damaged = intact.clone();
         damaged[bit / 8] ^= 1 << (bit % 8);
         fs::write(&marker, damaged).unwrap();
-        assert!(matches!(upgrade(folder.path(), STEPS), Err(Error::Unmarked)), "bit {bit}");
+        std::assert_matches!(upgrade(folder.path(), STEPS), Err(Error::Unmarked), "bit {bit}");
     }
 }

@@ -31,7 +31,7 @@ impl Buffer {
     /// The buffer's file, if it has one. Characters that a URI should escape are taken as they are.
     pub fn path(&self) -> Option<Vec<u8>> {
         let (scheme, rest) = self.uri.split_once(':')?;
-        let host_and_path = rest.strip_prefix("//").unwrap_or(rest);
+        let host_and_path = rest.trim_prefix("//");
         let path = &host_and_path[host_and_path.find('/')?..];
         scheme.eq_ignore_ascii_case("file").then(|| percent_decode_str(path).collect())
     }

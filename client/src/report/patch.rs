@@ -44,7 +44,7 @@ pub fn write_patch(out: &mut dyn Write, reports: &[Report], is_coloured: bool) -
 
 /// A file name for a patch's header, quoted as git does.
 fn label(side: &str, name: &Path) -> String {
-    let bytes = name.strip_prefix("/").unwrap_or(name).as_os_str().as_bytes();
+    let bytes = name.trim_prefix("/").as_os_str().as_bytes();
     let is_plain = |byte: u8| (b' '..=b'~').contains(&byte) && !b"\"\\".contains(&byte);
     let spell = |&byte: &u8| {
         if is_plain(byte) { char::from(byte).to_string() } else { format!("\\{byte:03o}") }

@@ -43,7 +43,7 @@ pub fn choose_script(text: &[u8], request: &PlanRequest) -> Option<ScriptChoice>
         return None;
     }
     let other = |name: &str| {
-        let name = name.strip_prefix("llvm/").unwrap_or(name).to_owned();
+        let name = name.trim_prefix("llvm/").to_owned();
         Some(ScriptChoice { name, has_generator: false, flags: request.flags.to_vec() })
     };
     let is_open = named.is_none() || common.force_update;

@@ -82,7 +82,7 @@ impl<'a> Occurrence<'a> {
     /// The directive that FileCheck reads in a line, given its prefixes.
     pub fn find(line: &'a [u8], is_prefix: impl Fn(&[u8]) -> bool) -> Option<Self> {
         for colon in memchr::memchr_iter(b':', line) {
-            let head = line[..colon].strip_suffix(b"{LITERAL}").unwrap_or(&line[..colon]);
+            let head = line[..colon].trim_suffix(b"{LITERAL}");
             let (before, word) = head.split_at(head.without_trailing(is_prefix_byte).len());
             if matches!(word, b"COM" | b"RUN") {
                 return None;

@@ -35,7 +35,7 @@ pub fn written_options<'a>(
     let stem = names.last().copied().unwrap_or_default();
     memchr::memmem::find_iter(text, stem).filter_map(move |at| {
         let before = text[..at].strip_suffix(b"-")?;
-        let start = before.strip_suffix(b"-").unwrap_or(before).len();
+        let start = before.trim_suffix(b"-").len();
         let rest = text[at..].after_any(names)?;
         let value = match rest.after("=") {
             Some(value) => value,

@@ -108,7 +108,7 @@ pub trait Scan {
     /// What precedes the last line, and that line without its end.
     fn last_line(&self) -> (&[u8], &[u8]) {
         let bytes = self.bytes_of();
-        let bytes = bytes.strip_suffix(b"\n").unwrap_or(bytes);
+        let bytes = bytes.trim_suffix(b"\n");
         bytes.split_at(memchr::memrchr(b'\n', bytes).map_or(0, |at| at + 1))
     }
 

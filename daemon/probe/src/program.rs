@@ -109,7 +109,7 @@ fn back_ends_in(
     let Ok(Some((symbols, names))) = table else { return Vec::new() };
     let back_end = |symbol: Symbol| {
         let name = names.get(symbol.st_name as usize).ok()?.split('@').next()?;
-        Some(name.strip_prefix("LLVMInitialize")?.strip_suffix("TargetMC")?.to_owned())
+        Some(name.strip_circumfix("LLVMInitialize", "TargetMC")?.to_owned())
     };
     symbols.iter().filter_map(back_end).collect()
 }

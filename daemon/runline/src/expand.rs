@@ -139,7 +139,7 @@ impl<'a> Expander<'a> {
 }
 
 fn is_definable(name: &str) -> bool {
-    name.strip_prefix("%{").and_then(|name| name.strip_suffix('}')).is_some_and(|inner| {
+    name.strip_circumfix("%{", '}').is_some_and(|inner| {
         inner.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
             && inner.chars().all(|c| c.is_ascii_alphanumeric() || "-_:".contains(c))
     })

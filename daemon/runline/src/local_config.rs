@@ -38,7 +38,7 @@ impl LocalConfig {
 
 /// The target in `if not "X86" in config.root.targets:`, however that is spelt.
 fn missing_target(line: &str) -> Option<&str> {
-    let condition = line.strip_prefix("if ")?.strip_suffix(':')?;
+    let condition = line.strip_circumfix("if ", ':')?;
     let words: Vec<_> = condition.split([' ', '(', ')']).filter(|word| !word.is_empty()).collect();
     match words[..] {
         ["not", name, "in", set] | [name, "not", "in", set]

@@ -161,7 +161,7 @@ impl Word {
                     paths.temporary.parent().unwrap_or(paths.temporary).as_os_str()
                 }
                 Part::Path(PathKind::RelativeTemporary) => {
-                    paths.temporary.strip_prefix("/").unwrap_or(paths.temporary).as_os_str()
+                    paths.temporary.trim_prefix("/").as_os_str()
                 }
                 Part::Path(PathKind::Tools) => paths.tools.as_os_str(),
                 Part::Path(PathKind::FileName) => paths.test.file_name().unwrap_or_default(),
@@ -179,7 +179,7 @@ fn path_substitution(text: &str) -> Option<(PathKind, &str)> {
     }
     let braced = text.strip_prefix('{');
     let bare = braced.unwrap_or(text);
-    let (letter, rest) = bare.strip_prefix('/').unwrap_or(bare).split_at_checked(1)?;
+    let (letter, rest) = bare.trim_prefix('/').split_at_checked(1)?;
     let kind = match letter {
         "s" => PathKind::Test,
         "S" | "p" => PathKind::Folder,

@@ -104,7 +104,7 @@ async fn each_state_of_the_files_that_a_run_touched_has_its_own_record() {
                 (output.stdout.trim_ascii(), trace.cached),
                 (expected.as_bytes(), was_cached)
             );
-            assert!(matches!(&Vec::from_iter(trace.inputs)[..], [Input::Tool(..)]));
+            std::assert_matches!(&Vec::from_iter(trace.inputs)[..], [Input::Tool(..)]);
         }
     }
 }

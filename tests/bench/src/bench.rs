@@ -43,8 +43,7 @@ impl TimedRun {
 /// Runs a command that may have findings. Gives its standard output and error.
 pub fn run(command: &mut Command) -> Result<[String; 2]> {
     let output = command.output().with_context(|| format!("cannot run {command:?}"))?;
-    let said =
-        [output.stdout, output.stderr].map(|text| String::from_utf8_lossy(&text).into_owned());
+    let said = [output.stdout, output.stderr].map(String::from_utf8_lossy_owned);
     ensure!(matches!(output.status.code(), Some(0 | 1)), "{command:?} failed: {}", said[1]);
     Ok(said)
 }

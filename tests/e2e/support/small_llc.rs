@@ -165,6 +165,6 @@ impl SmallLlc {
     /// What a fresh run prints, without mirctl.
     pub fn output(&self, case: &str) -> String {
         let output = self.world.command(self.build.join("bin/llc")).arg(case).output().unwrap();
-        String::from_utf8_lossy(&output.stdout).into()
+        String::from_utf8_lossy_owned(output.stdout)
     }
 }

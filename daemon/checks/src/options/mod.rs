@@ -212,7 +212,7 @@ fn find(
 ) -> Result<&'static Spec, String> {
     let unknown = || format!("`{name}` is not a flag of this generator");
     let bare = name.strip_prefix('-').ok_or_else(unknown)?;
-    let long = bare.strip_prefix('-').unwrap_or(bare);
+    let long = bare.trim_prefix('-');
     let is_exact = |spec: &&Spec| spec.flag.long == long || bare.chars().eq(spec.flag.short);
     if let Some(spec) = specs.clone().find(is_exact).filter(|_| !long.is_empty()) {
         return Ok(spec);

@@ -181,7 +181,7 @@ impl Trim {
         }
         match self {
             Self::Nothing => body,
-            Self::Newline => body.strip_suffix(b"\n").unwrap_or(body),
+            Self::Newline => body.trim_suffix(b"\n"),
             Self::BlankLines => drop_lines(body, |line| line.is_white()),
             Self::BlankLinesAndNewline => Self::Newline.apply(Self::BlankLines.apply(body)),
             Self::WhiteSpace => body.without_trailing(is_space),

@@ -52,7 +52,7 @@ fn unstable_operand(
         if options.scrub_x86_rip && after.past(is_in_symbol).starts_with(b"(%rip)") {
             return None;
         }
-        let kept = before.strip_suffix(b".").unwrap_or(before);
+        let kept = before.trim_suffix(b".");
         return replace(kept, rest.len() - after.len(), r"{{\.?LCPI[0-9]+_[0-9]+}}");
     }
     let base = rest.get(..6)?;
@@ -67,7 +67,7 @@ fn unstable_operand(
     let by_width = |narrow, wide| if width == b'e' { narrow } else { wide };
     if std::mem::take(is_spill) {
         let pattern = by_width("{{[-0-9]+}}(%e{{[sb]}}p)", "{{[-0-9]+}}(%r{{[sb]}}p)");
-        return replace(kept.strip_suffix(b"-").unwrap_or(kept), base.len(), pattern);
+        return replace(kept.trim_suffix(b"-"), base.len(), pattern);
     }
     let pattern = by_width("{{[0-9]+}}(%esp)", "{{[0-9]+}}(%rsp)");
     replace(kept, base.len(), pattern).filter(|_| register == b's' && !options.keep_x86_sp)

@@ -276,8 +276,7 @@ fn rearranged(
     let main_line = |paragraph| {
         <[u8]>::lines(paragraph).find(|line| is_instruction(line, marker) || is_run_line(line))
     };
-    let mut paragraphs: Vec<&[u8]> =
-        text.strip_suffix(b"\n").unwrap_or(text).split_str("\n\n").collect();
+    let mut paragraphs: Vec<&[u8]> = text.trim_suffix(b"\n").split_str("\n\n").collect();
     if options.unique {
         let mut seen = HashSet::default();
         paragraphs.retain(|paragraph| main_line(paragraph).is_none_or(|line| seen.insert(line)));

@@ -40,7 +40,7 @@ impl<'a> Template<'a> {
             let (name, rest) = pattern[at..].after("[[")?.span1(is_name)?;
             let definition = rest.after(":").and_then(|rest| rest.past1(|byte| byte != b']'));
             let rest = definition.unwrap_or(rest).after("]]")?;
-            let start = from + before.strip_suffix(b"label %").unwrap_or(before).len();
+            let start = from + before.trim_suffix(b"label %").len();
             from = pattern.len() - if before.is_empty() { rest.maybe(":") } else { rest }.len();
             Some((start..from, name))
         });
