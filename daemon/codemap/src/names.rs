@@ -18,11 +18,14 @@ pub fn plain(symbol: &[u8]) -> String {
 /// Whether `wanted` is the symbol itself, or the end of its qualified name, as in `Class::method`.
 pub fn matches(symbol: &[u8], wanted: &str) -> bool {
     let is_in_word = |character: char| character.is_alphanumeric() || character == '_';
-    let mut words =
-        wanted.split(|it| !is_in_word(it)).filter(|word| !["", "std", "operator"].contains(word));
-    // Demangling is slow, and mangling keeps each word.
+    // Demangling is slow. Mangling keeps each word, except in template arguments and operators.
+    let scoped = without_template_arguments(wanted);
+    let words = scoped.split(|it| !is_in_word(it)).take_while(|word| *word != "operator");
     if symbol == wanted.as_bytes()
-        || words.next_back().is_some_and(|word| !symbol.contains_str(word))
+        || words
+            .filter(|word| !["", "std"].contains(word))
+            .last()
+            .is_some_and(|word| !symbol.contains_str(word))
     {
         return symbol == wanted.as_bytes();
     }
@@ -56,6 +59,7 @@ mod tests {
         for wanted in ["Legal", "SIInstrInfo", "InstrInfo::isLegal"] {
             assert!(!matches(method, wanted), "{wanted}");
         }
+        assert!(matches(b"_ZNK4llvm8RegistercvbEv", "Register::operator bool"));
         assert!(matches(b"_ZN12_GLOBAL__N_14Pass3runEv.cold", "Pass::run"));
         assert!(matches(b"fold.part.0", "fold") && matches(b"f", "f"));
     }
