@@ -85,10 +85,10 @@ impl<'a> Piece<'a> {
         aliases.filter_map(|aliases| aliases.iter().find(|symbol| symbol.kind == elf::STT_FUNC))
     }
 
-    pub fn is_fatal_at(&self, offset: i64) -> bool {
-        let address = self.address.wrapping_add_signed(offset);
-        let from = &self.symbols[self.symbols.partition_point(|it| it.address < address)..];
-        from.iter().take_while(|it| it.address == address).any(|it| FATAL.contains(&it.name))
+    /// Where the functions that abort start in it.
+    pub fn fatal_offsets(&self) -> impl Iterator<Item = i64> {
+        let fatal = self.symbols.iter().filter(|symbol| FATAL.contains(&symbol.name));
+        fatal.map(|symbol| (symbol.address - self.address) as i64)
     }
 }
 

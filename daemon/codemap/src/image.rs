@@ -8,6 +8,7 @@ use iced_x86::{Code, Decoder, DecoderOptions};
 use object::LittleEndian as Le;
 use object::elf::{self, Rela64};
 use object::read::elf::{Dyn, FileHeader, ProgramHeader, Rela, SectionHeader, Sym, VersionTable};
+use rayon::prelude::*;
 
 use crate::elf::{Header, Section, Sections, Symbols, has_flag};
 use crate::relocation::Target;
@@ -120,7 +121,7 @@ impl<'a> Image<'a> {
                 }
             }
         }
-        self.symbols.sort_unstable_by_key(|symbol| (symbol.address, symbol.name));
+        self.symbols.par_sort_unstable_by_key(|symbol| (symbol.address, symbol.name));
         self.by_name.reserve(self.symbols.len());
         for (index, symbol) in self.symbols.iter().enumerate() {
             self.by_name.entry((symbol.file, symbol.name)).or_default().push(index);

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction};
+use rayon::prelude::*;
 
 use crate::graph::{Link, Piece};
 use crate::place::Kind;
@@ -20,10 +21,9 @@ pub struct Decoded {
     pub is_invalid: bool,
 }
 
-/// Where control goes from an instruction. Targets are offsets in the piece.
+/// Where control goes from the end of a block. Targets are offsets in the piece.
 #[derive(Clone, Copy)]
 enum Flow {
-    Next,
     Jump(u32),
     Branch(u32),
     Abort,
@@ -31,29 +31,60 @@ enum Flow {
     Away,
 }
 
-/// Decodes `pieces[index]`. Data has no instructions, but it may point into code.
-pub fn decode(pieces: &[Piece], index: usize) -> Decoded {
-    let (piece, mut decoded) = (&pieces[index], Decoded::default());
-    for reference in &piece.references {
-        let Link::Piece { index: target, offset } = reference.target else { continue };
-        let other = &pieces[target as usize];
-        match other.kind {
-            Kind::Code if reference.form != Form::Difference => {
-                decoded.land(pieces, target, other.address.wrapping_add_signed(offset));
+/// A piece's instructions, cut after each that does not simply go on to the next.
+#[derive(Default)]
+struct Blocks {
+    /// The offset at which each ends, and where control goes from there.
+    ends: Vec<(u32, Flow)>,
+    /// By offset.
+    starts_instruction: Vec<bool>,
+}
+
+/// What decoding one piece needs to know of the others. Most references need only the two small
+/// lists, which stay in the processor's cache where the pieces do not.
+struct Program<'a> {
+    pieces: &'a [Piece<'a>],
+    kinds: Vec<Kind>,
+    /// The piece and offset of each function that aborts.
+    fatal: Vec<(u32, i64)>,
+}
+
+/// Decodes every piece.
+pub fn decode(pieces: &[Piece]) -> Vec<Decoded> {
+    let fatal = (pieces.par_iter().enumerate())
+        .flat_map_iter(|(index, piece)| piece.fatal_offsets().map(move |it| (index as u32, it)));
+    let kinds = pieces.iter().map(|piece| piece.kind).collect();
+    let program = Program { pieces, kinds, fatal: fatal.collect() };
+    let all = (0..pieces.len()).into_par_iter();
+    all.map_init(Blocks::default, |blocks, index| program.decode(index, blocks)).collect()
+}
+
+impl Program<'_> {
+    /// Data has no instructions, but it may point into code.
+    fn decode(&self, index: usize, blocks: &mut Blocks) -> Decoded {
+        let (pieces, mut decoded) = (self.pieces, Decoded::default());
+        let piece = &pieces[index];
+        for reference in &piece.references {
+            let Link::Piece { index: target, offset } = reference.target else { continue };
+            let other = &pieces[target as usize];
+            match self.kinds[target as usize] {
+                Kind::Code if reference.form != Form::Difference && offset != 0 => {
+                    decoded.land(pieces, target, other.address.wrapping_add_signed(offset));
+                }
+                Kind::Constant if piece.kind == Kind::Code => {
+                    decoded.land_by_table(pieces, other, offset)
+                }
+                _ => {}
             }
-            Kind::Constant if piece.kind == Kind::Code => {
-                decoded.land_by_table(pieces, other, offset)
+        }
+        if piece.kind == Kind::Code {
+            decoded.walk(self, index, blocks);
+            if !decoded.is_invalid && blocks.ends.iter().any(|(_, it)| matches!(it, Flow::Abort)) {
+                decoded.doomed = blocks.doomed();
             }
-            _ => {}
         }
+        decoded
     }
-    if piece.kind == Kind::Code {
-        let steps = decoded.walk(pieces, index);
-        if !decoded.is_invalid && steps.iter().any(|(_, flow)| matches!(flow, Flow::Abort)) {
-            decoded.doomed = doomed(&steps, piece.size as u32);
-        }
-    }
-    decoded
 }
 
 impl Decoded {
@@ -83,12 +114,14 @@ impl Decoded {
         }
     }
 
-    /// Each instruction's offset, and where control goes from it.
-    fn walk(&mut self, pieces: &[Piece], index: usize) -> Vec<(u32, Flow)> {
-        let piece = &pieces[index];
+    /// Fills `blocks` with a piece's.
+    fn walk(&mut self, program: &Program, index: usize, blocks: &mut Blocks) {
+        let (pieces, piece) = (program.pieces, &program.pieces[index]);
         let mut decoder = Decoder::with_ip(64, piece.bytes, 0, DecoderOptions::NONE);
-        let (mut steps, mut instruction) =
-            (Vec::with_capacity(piece.bytes.len() / 3), Instruction::new());
+        let mut instruction = Instruction::new();
+        blocks.ends.clear();
+        blocks.starts_instruction.clear();
+        blocks.starts_instruction.resize(piece.size as usize, false);
         while decoder.can_decode() {
             decoder.decode_out(&mut instruction);
             let (start, end) = (instruction.ip() as u32, instruction.next_ip() as u32);
@@ -97,9 +130,7 @@ impl Decoded {
                 let next = piece.references.partition_point(|it| it.at < start);
                 match piece.references.get(next).filter(|it| it.at < end).map(|it| it.target) {
                     Some(Link::Outside { is_fatal, offset: 0, .. }) => is_fatal,
-                    Some(Link::Piece { index, offset }) => {
-                        pieces[index as usize].is_fatal_at(offset)
-                    }
+                    Some(Link::Piece { index, offset }) => program.fatal.contains(&(index, offset)),
                     _ => false,
                 }
             };
@@ -114,8 +145,9 @@ impl Decoded {
                 self.land(pieces, index as u32, piece.address + u64::from(target));
             }
             self.is_invalid |= instruction.is_invalid();
+            blocks.starts_instruction[start as usize] = true;
             let flow = match (control, target) {
-                (FlowControl::Next, _) => Flow::Next,
+                (FlowControl::Next, _) => continue,
                 (FlowControl::UnconditionalBranch, Some(target)) => Flow::Jump(target),
                 (FlowControl::ConditionalBranch, Some(target)) => Flow::Branch(target),
                 (FlowControl::Call, None) if is_fatal() => Flow::Abort,
@@ -126,37 +158,56 @@ impl Decoded {
                 }
                 _ => Flow::Away,
             };
-            steps.push((start, flow));
+            blocks.ends.push((end, flow));
         }
-        steps
     }
 }
 
-fn doomed(steps: &[(u32, Flow)], size: u32) -> Vec<Range<u32>> {
-    // By offset, with one more for the end.
-    let mut is_doomed = vec![false; size as usize + 1];
-    let ends = |index: usize| steps.get(index + 1).map_or(size, |(start, _)| *start);
-    let mut has_grown = true;
-    while std::mem::take(&mut has_grown) {
-        for (index, &(start, flow)) in steps.iter().enumerate().rev() {
-            let is_next_doomed = is_doomed[ends(index) as usize];
-            let is_now_doomed = match flow {
-                Flow::Next => is_next_doomed,
-                Flow::Jump(target) => is_doomed[target as usize],
-                Flow::Branch(target) => is_next_doomed && is_doomed[target as usize],
-                Flow::Abort => true,
-                Flow::Away => false,
-            };
-            has_grown |= is_now_doomed && !std::mem::replace(&mut is_doomed[start as usize], true);
+impl Blocks {
+    /// The blocks from which every path leads to an abort, with adjacent ones joined.
+    fn doomed(&self) -> Vec<Range<u32>> {
+        // With one more for whatever follows the last block.
+        let mut is_doomed = vec![false; self.ends.len() + 1];
+        let mut has_grown = true;
+        while std::mem::take(&mut has_grown) {
+            for (index, &(_, flow)) in self.ends.iter().enumerate().rev() {
+                let is_doomed_at = |target: u32| {
+                    self.starts_instruction[target as usize]
+                        && is_doomed[self.ends.partition_point(|(end, _)| *end <= target)]
+                };
+                let is_now_doomed = match flow {
+                    Flow::Jump(target) => is_doomed_at(target),
+                    Flow::Branch(target) => is_doomed[index + 1] && is_doomed_at(target),
+                    Flow::Abort => true,
+                    Flow::Away => false,
+                };
+                has_grown |= is_now_doomed && !std::mem::replace(&mut is_doomed[index], true);
+            }
         }
-    }
-    let mut ranges: Vec<Range<u32>> = Vec::new();
-    for (index, &(start, _)) in steps.iter().enumerate().filter(|(_, it)| is_doomed[it.0 as usize])
-    {
-        match ranges.last_mut() {
-            Some(last) if last.end == start => last.end = ends(index),
-            _ => ranges.push(start..ends(index)),
+        let (mut ranges, mut start) = (Vec::<Range<u32>>::new(), 0);
+        for (&(end, _), is_doomed) in self.ends.iter().zip(is_doomed) {
+            match ranges.last_mut() {
+                _ if !is_doomed => {}
+                Some(last) if last.end == start => last.end = end,
+                _ => ranges.push(start..end),
+            }
+            start = end;
         }
+        ranges
     }
-    ranges
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Blocks, Flow};
+
+    #[test]
+    fn a_block_is_doomed_only_if_every_path_from_it_aborts() {
+        use Flow::{Abort, Away, Branch, Jump};
+        // Instructions are two bytes long, so the last jump lands inside one.
+        let flows = [Branch(8), Away, Branch(16), Jump(18), Abort, Jump(20), Jump(8), Jump(17)];
+        let ends = (4..).step_by(4).zip(flows).collect();
+        let blocks = Blocks { ends, starts_instruction: [true, false].repeat(16) };
+        assert_eq!(blocks.doomed(), [8..20, 24..28]);
+    }
 }

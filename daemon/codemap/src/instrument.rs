@@ -4,9 +4,11 @@
 //! that is reached in no other way needs no jump at all, if that code fits in the padding before it.
 
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use foldhash::HashSet;
 use mirctl_launch::{Instrumentation, InstrumentedFile};
+use rayon::prelude::*;
 
 use crate::graph::{Link, Module, Piece};
 use crate::identity::{Entry, make_distinct, symbol_id};
@@ -32,8 +34,15 @@ pub fn instrument(
 ) -> (Vec<Entry>, Instrumentation) {
     let landings: HashSet<_> = decoded.iter().flat_map(|it| &it.landings).copied().collect();
     let is_only_called = only_called(pieces);
+    let paddings = pieces.par_iter().map(|it| stubs::padding_after(modules[it.module].image, it));
+    let paddings: Vec<_> = paddings.collect();
+    let ids = pieces.par_iter().flat_map_iter(|piece| {
+        piece.functions().map(|function| symbol_id(modules[piece.module].name, function))
+    });
+    let mut ids: Vec<_> = ids.collect();
+    make_distinct(ids.iter_mut());
     let (mut entries, mut files, mut detours) = (Vec::new(), Vec::new(), vec![None; pieces.len()]);
-    for (index, module) in modules.iter().enumerate().filter(|(_, it)| it.sections.is_some()) {
+    for (index, _) in modules.iter().enumerate().filter(|(_, it)| it.sections.is_some()) {
         let own = || (0..).zip(pieces).filter(|(_, piece)| piece.module == index);
         let count = own().flat_map(|(_, piece)| piece.functions()).count();
         let (mut file, first) = (InstrumentedFile::new(names[index], count), entries.len());
@@ -41,11 +50,10 @@ pub fn instrument(
         let mut free = 0..0;
         for (number, piece) in own() {
             let end = piece.address + piece.size;
-            let padding = stubs::padding_after(module.image, piece);
             let has_room = free.end == piece.address && free.start + STORE_BYTES <= free.end;
             let may_use_padding =
                 has_room && is_only_called[number as usize] && piece.functions().count() == 1;
-            free = end..end + padding;
+            free = end..end + paddings[number as usize];
             let mut functions = piece.functions().peekable();
             while let Some(function) = functions.next() {
                 let (start, flag) = (function.address, entries.len() - first);
@@ -70,24 +78,25 @@ pub fn instrument(
                         detours[number as usize] = Some(detour);
                     }
                 }
-                let (offset, id) =
-                    ((start - piece.address) as u32, symbol_id(module.name, function));
+                let (offset, id) = ((start - piece.address) as u32, ids[entries.len()]);
                 entries.push(Entry { piece: number, offset, id, is_recorded: stub.is_some() });
             }
         }
-        for (_, piece) in own() {
-            for reference in &piece.references {
-                let field = (piece.address + u64::from(reference.at)) as u32;
-                match direct_callee(pieces, piece, reference).and_then(|callee| detours[callee]) {
-                    Some(Detour::Stub(stub)) => file.calls_of_stubs.push((field, stub)),
-                    Some(Detour::Padding(address)) => file.calls_within.push((field, address)),
-                    None => {}
-                }
+        let calls =
+            pieces.par_iter().filter(|piece| piece.module == index).flat_map_iter(|piece| {
+                piece.references.iter().filter_map(|reference| {
+                    let detour = detours[direct_callee(pieces, piece, reference)?]?;
+                    Some(((piece.address + u64::from(reference.at)) as u32, detour))
+                })
+            });
+        for (field, detour) in calls.collect_vec_list().into_iter().flatten() {
+            match detour {
+                Detour::Stub(stub) => file.calls_of_stubs.push((field, stub)),
+                Detour::Padding(address) => file.calls_within.push((field, address)),
             }
         }
         files.push(file);
     }
-    make_distinct(entries.iter_mut().map(|entry| &mut entry.id));
     (entries, Instrumentation::new(&files))
 }
 
@@ -114,15 +123,15 @@ fn may_be_displaced(piece: &Piece, field: u32) -> bool {
 
 /// For each piece, whether nothing leads to its start but calls that can be sent elsewhere.
 fn only_called(pieces: &[Piece]) -> Vec<bool> {
-    let mut is_only_called = vec![true; pieces.len()];
-    for piece in pieces {
+    let is_only_called = Vec::from_iter(pieces.iter().map(|_| AtomicBool::new(true)));
+    pieces.par_iter().for_each(|piece| {
         for reference in &piece.references {
             if let Link::Piece { index, offset: 0 } = reference.target
                 && direct_callee(pieces, piece, reference).is_none()
             {
-                is_only_called[index as usize] = false;
+                is_only_called[index as usize].store(false, Relaxed);
             }
         }
-    }
-    is_only_called
+    });
+    is_only_called.into_iter().map(AtomicBool::into_inner).collect()
 }

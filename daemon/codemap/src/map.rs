@@ -110,8 +110,7 @@ impl CodeMap {
     }
 
     fn assemble(files: &[LinkedFile], modules: &[Module], pieces: &[Piece]) -> CodeMap {
-        let all = (0..pieces.len()).into_par_iter();
-        let decoded: Vec<_> = all.map(|index| instructions::decode(pieces, index)).collect();
+        let decoded = instructions::decode(pieces);
         let names = Vec::from_iter(files.iter().map(|file| file.loaded_as));
         let (entries, instrumentation) = instrument(&names, modules, pieces, &decoded);
         let identities = identity::identify(modules, pieces, &decoded, &entries);
